@@ -104,6 +104,8 @@ def build_model(
     scene = Scene(resolved, graph, seen, seed, device)
     if not has_split and any(scene.labels(name) is not None for name in scene.sets):
         log.warning(f"{graph.name} has no train_mask, so the label supernodes stay empty. Set one to fill them.")
+    if not has_split and resolved.model.label_input:
+        log.warning(f"{graph.name} has no train_mask, so model.label_input has no label to show. Set one.")
     model = Model(scene).to(device)
     model.train_mask = seen
     return model

@@ -102,3 +102,10 @@ def test_encodings_repeat_and_are_computed_once_per_graph(monkeypatch):
     assert torch.equal(columns, encodings.encode(builder_of(GRAPHS["star"]))["real"])
     monkeypatch.setattr(Builder, "counts", None)
     assert torch.equal(columns, encodings.encode(Builder(Algebra(), first.graph, seed=1))["real"])
+
+
+def test_degree_fills_a_column_for_each_doubling():
+    builder = builder_of(nx.disjoint_union(nx.star_graph(6), nx.empty_graph(1)))
+    columns = Encodings(degree={"count": 4, "over": "A - I"}).encode(builder)["real"]
+    assert np.allclose(columns[0], [1, 1, np.log2(1.5), 0]) and not columns[1:].any()
+    assert Encodings(degree={"count": 2}).encode(builder)["real"][[0, 1, 7]].tolist() == [[1, 1], [1, 0], [0, 0]]

@@ -15,7 +15,10 @@ from unimask.nn.chunks import Revisited
 
 GRAPH = small.graph(edge_features=2)
 EDGES = {"model": {"experts": {"e": {"mask": "A", "terms": ["edge"]}, "g": {"mask": "M_g3", "terms": ["key_size"]}}}}
-every_model = pytest.mark.parametrize("config", [*small.MODELS, pytest.param(EDGES, id="edges")])
+LABELS = {"extends": "m3dphormer", "model.label_input": 0.5}
+every_model = pytest.mark.parametrize(
+    "config", [*small.MODELS, pytest.param(EDGES, id="edges"), pytest.param(LABELS, id="labels")]
+)
 
 
 def in_chunks(model, rows=11, graph=GRAPH, **scene):

@@ -14,6 +14,7 @@ from unimask.training import files, folder
 
 SHORT = {"epochs": 4, "baselines": False}
 SCHEDULED = {"train": {"warmup": 2, "schedule": "cosine", "patience": 3, "epochs": 6}, "model.norm": "batch"}
+AVERAGED = SCHEDULED | {"train.average": 5, "model.label_input": 0.5}
 
 
 @pytest.fixture
@@ -33,17 +34,18 @@ def contents(path):
     return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
 
 
-def test_resume_after_ctrl_c_ends_as_an_unbroken_run(run, out, tmp_path):
+@pytest.mark.parametrize("overrides", [SCHEDULED, AVERAGED])
+def test_resume_after_ctrl_c_ends_as_an_unbroken_run(run, out, tmp_path, overrides):
     def interrupt(trainer):
         if (trainer.seed, len(trainer.curves)) == (1, 3):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run(runs=2, out=out, overrides=SCHEDULED, on_epoch=interrupt)
+        run(runs=2, out=out, overrides=overrides, on_epoch=interrupt)
     trained = []
-    resumed = run(runs=2, out=out, overrides=SCHEDULED, resume=True, on_epoch=lambda t: trained.append(t.curves[-1][0]))
+    resumed = run(runs=2, out=out, overrides=overrides, resume=True, on_epoch=lambda t: trained.append(t.curves[-1][0]))
     assert trained[0] == 4 and trained == sorted(trained)
-    assert outcome(resumed) == outcome(run(runs=2, out=tmp_path / "whole", overrides=SCHEDULED))
+    assert outcome(resumed) == outcome(run(runs=2, out=tmp_path / "whole", overrides=overrides))
     assert not list(out.glob("*/checkpoint*"))
 
 

@@ -9,8 +9,10 @@ from unimask.engine import memory
 from unimask.engine.tape import Tape
 from unimask.training import replay
 
+EXTRAS = {"extends": "gcn", "model.label_input": 0.5, "train.average": 5}
 
-@pytest.mark.parametrize("name", [name for name in small.MODELS if "/" not in name])
+
+@pytest.mark.parametrize("name", [*(name for name in small.MODELS if "/" not in name), EXTRAS])
 def test_replay_gives_the_same_bits(name, monkeypatch):
     replays, repeat = [], Tape.replay
     monkeypatch.setattr(Tape, "replay", lambda tape: replays.append(repeat(tape)))

@@ -54,6 +54,8 @@ class TrainOptions(Options):
     """After the warm-up, `cosine` lowers the learning rate towards zero at `epochs`."""
     clip: PositiveFloat | None = None
     """The largest norm of all gradients together."""
+    average: PositiveInt | None = None
+    """Score and keep a moving average of the weights, over about this many updates."""
     precision: Literal["float32", "tf32", "bfloat16"] = "float32"
     """Of the factors of matrix products in training. Weights, states and sums stay float32. Only a GPU gains speed."""
     loss_on: tuple[str, ...] = Field(("real",), min_length=1)

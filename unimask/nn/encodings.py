@@ -58,6 +58,14 @@ class Walk(Encoding):
         return return_chances(weights, self.count)
 
 
+class Degree(Encoding):
+    """The degree on a log scale: column k rises from 0 to 1 as the row's sum goes from 2^k to 2^(k+1)."""
+
+    def compute(self, weights: csr_array) -> np.ndarray:
+        doublings = np.log2(np.maximum(weights.sum(1), 1))
+        return np.clip(doublings[:, None] - np.arange(self.count), 0, 1)
+
+
 class Encodings(Options):
     """Columns that are appended to the features."""
 
@@ -65,6 +73,8 @@ class Encodings(Options):
     """Eigenvectors of the normalised Laplacian: where a node lies."""
     walk: Walk | None = None
     """Return chances of a random walk: what a node's surroundings look like."""
+    degree: Degree | None = None
+    """The degree, which a softmax or a mean hides from the model."""
 
     @property
     def width(self) -> int:
@@ -86,7 +96,7 @@ class Encodings(Options):
         return {name: torch.cat(blocks, dim=1) for name, blocks in parts.items()}
 
     def _chosen(self) -> list[Encoding]:
-        return [encoding for encoding in (self.laplacian, self.walk) if encoding]
+        return [encoding for encoding in (self.laplacian, self.walk, self.degree) if encoding]
 
 
 def _handed_down(columns: dict[str, Tensor], count: int, builder: Builder) -> Tensor:

@@ -66,6 +66,10 @@ class Model(nn.Module):
         run.chunked = bool(run.scene.chunk_rows) and not keeps_all
         if self.training and self._resamples:
             run.draw = int(torch.randint(1, 1 << 62, ()))
+        if share := run.scene.architecture.model.label_input:
+            run.labels = labels = run.scene.training_labels()
+            if self.training:
+                run.labels = labels * (torch.rand_like(labels[:, :1]) < share)
         with torch.autocast(run.scene.device.type, enabled=False):  # kernels take one type; see `train.precision`
             towers, states = zip(*(tower(wanted, run, embeddings) for tower in self._towers), strict=True)
         return Outputs(self._fuse(towers), list(towers), run.gates, torch.cat(states, 1) if embeddings else None)

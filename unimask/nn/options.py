@@ -132,5 +132,7 @@ class ModelOptions(TowerDefaults):
     """Experts by name. Their order matters to the `bilevel` router."""
     towers: dict[str, TowerOptions] = Field(default_factory=dict)
     """Towers by name. Without any, the model is one tower."""
+    label_input: Rate = 0.0
+    """The share of training nodes whose label is an input, drawn afresh each step. In evaluation, all of them."""
     fuse: Literal["mean", "confidence"] = "mean"
     """The towers' logits by `share`, or two towers' probabilities by a gate on how sure the first one is."""

@@ -71,6 +71,15 @@ class Scene:
         members = np.diff(self.builder.members(name).indptr)
         return torch.as_tensor(np.where(members > 0, np.arange(len(members)), UNLABELLED), device=self.device)
 
+    def training_labels(self) -> Tensor:
+        """[real nodes, classes]: one-hot for the training nodes, and zero for all others."""
+
+        def build() -> Tensor:
+            labels = self.builder.graph.y[self.ids(REAL)]
+            return (labels[:, None] == torch.arange(len(self.graph.classes))).to(self.device, self.dtype)
+
+        return self.keep("training labels", build)
+
     def size(self, name: str) -> int:
         return self.builder.size(name)
 

@@ -41,6 +41,7 @@ class Pass:
 
     scene: Scene
     draw: int = 0  # of the masks that are sampled afresh
+    labels: Tensor | None = None  # [real nodes, classes]: one-hot where a label is an input of this pass
     gates: list[Tensor] = field(default_factory=list)
     trace: dict[str, Mixed] | None = None  # by each step's path, if asked for
     states: dict[str, list[Tensor]] | None = None  # each tower's, before and after each layer, if asked for

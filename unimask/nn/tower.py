@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unimask.engine.linear import Source, States, dense
@@ -34,6 +35,8 @@ class Tower(nn.Module):
         self.tokens = [s for s in layout.sets if scene.starts(s) == "embedding"]
         counts = (getattr(scene.node_sets[s], "count", scene.size(s)) for s in self.tokens)
         self.embeddings = nn.ParameterList(torch.randn(count, self.input.width) for count in counts)
+        shows_labels = scene.architecture.model.label_input
+        self.labels = nn.Embedding(len(scene.graph.classes), self.input.width) if shows_labels else None
         self.before, width = self._stage("before", self.input.width, self.input.width, scene)
         self.layers, widths = nn.ModuleList(), [width]
         for _ in range(options.layers):
@@ -130,4 +133,6 @@ class Tower(nn.Module):
         for name, embedding in zip(self.tokens, self.embeddings, strict=True):
             span = spans(rows.sizes)[name]
             h = dense(h).slice_scatter(embedding[: rows.sizes[name]], 0, span.start, span.stop)
+        if self.labels is not None and run.labels is not None:
+            h = dense(h).addmm(F.pad(run.labels, (0, 0, 0, rows.count - len(run.labels))), self.labels.weight)
         return h

@@ -14,6 +14,7 @@ from unimask.data import Graph, Split, check_trainable
 from unimask.engine.precision import precision
 from unimask.errors import InputError
 from unimask.nn import Model, Pass, Scene
+from unimask.training.averaging import Average
 from unimask.training.batches import Batches
 from unimask.training.losses import Loss
 from unimask.training.memory import make_room
@@ -87,10 +88,16 @@ class Trainer:
         self.ranks, self.batches = ranks, None
         if self.scene.chunk_rows or ranks.count > 1:
             self.batches = Batches(self.scene, config.train.batch_nodes, seed, ranks)
-        self.model = Model(self.scene).to(device)
-        self._objective = ranks.averaging(_Objective(self.model))
+        # The learner takes the updates. The model is scored and kept: the learner itself, or its average.
+        self.model = self.learner = Model(self.scene).to(device)
+        self.average = None
+        if config.train.average:
+            with seeded(seed):  # so that the learner trains as it does without an average
+                self.model = Model(self.scene).to(device)
+            self.average = Average(self.model, self.learner, config.train.average)
+        self._objective = ranks.averaging(_Objective(self.learner))
         self.loss = Loss(config.train, self.scene, graph, split.train, device)
-        groups = self.model.parameter_groups(config.train.weight_decay or 0.0)
+        groups = self.learner.parameter_groups(config.train.weight_decay or 0.0)
         self.optimizer = Adam(groups, decoupled=config.train.optimizer == "adamw")
         self.val_rows, self.val_labels = self.scene.wanted(split.val), graph.y[split.val]
         self.curves: list[Epoch] = []
@@ -100,7 +107,7 @@ class Trainer:
     @torch.enable_grad()
     def step(self, lr: float | Tensor) -> tuple[Tensor, Tensor]:
         """An epoch's updates and its evaluation: the loss and the validation logits. In full batch it never waits."""
-        self.model.train()
+        self.learner.train()
         if self.batches is None:
             return self._update(self.scene, self.loss, lr), self._validate()
         losses = []
@@ -119,6 +126,8 @@ class Trainer:
         if self.options.clip:
             torch.nn.utils.clip_grad_norm_(self.optimizer.moments, self.options.clip, foreach=True)
         self.optimizer.step(lr)
+        if self.average:
+            self.average.update()
         return value.detach()
 
     @torch.no_grad()
@@ -170,7 +179,8 @@ class Trainer:
         assert self.best is not None
         device = self.scene.device
         return {
-            "weights": self.model.state_dict(),
+            "weights": self.learner.state_dict(),
+            **({"average": self.average.state()} if self.average else {}),
             "best": self.best_weights,
             "optimizer": self.optimizer.state(),
             "loop": {
@@ -183,10 +193,12 @@ class Trainer:
 
     def restore(self, state: dict[str, dict[str, Tensor]]) -> None:
         """Go on from where `state` was taken."""
-        self.model.load_state_dict(state["weights"])
+        self.learner.load_state_dict(state["weights"])
         self.best_weights = state["best"]
         for name, tensor in self.optimizer.state().items():
             tensor.copy_(state["optimizer"][name])
+        for name, tensor in self.average.state().items() if self.average else ():
+            tensor.copy_(state["average"][name])
         torch.set_rng_state(state["loop"]["random"])
         if self.scene.device.type == "cuda" and "gpu_random" in state["loop"]:
             torch.cuda.set_rng_state(state["loop"]["gpu_random"], self.scene.device)

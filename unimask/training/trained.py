@@ -93,6 +93,11 @@ class Trained:
                 labels = self.tensors["run"]["train_labels"]
                 seen = labels != UNLABELLED
                 scene = Scene(self.config, replace(graph, y=labels), seen, self.seed, device, chunk_rows=chunk)
+            elif self.config.model.label_input:
+                raise InputError(
+                    f"{graph.name} is not the run's graph, and this model reads that graph's training labels "
+                    "(model.label_input). Train it on this graph, or again with --set model.label_input=0."
+                )
             else:
                 states = {name: state.to(device) for name, state in self.tensors.get("supernodes", {}).items()}
                 scene = Scene(self.config, graph, None, self.seed, device, states, chunk or CHUNK_ROWS)
