@@ -158,9 +158,22 @@ def test_a_new_folder_may_hold_files_of_the_same_names(tmp_path, child):
     (tmp_path / "new").mkdir()
     (tmp_path / "new/e.csv").touch()
     data = child("data: {edges: e.csv, nodes: n.csv}", data="new").data
-    assert data.edges.endswith("e.csv") and data.nodes is None
+    assert data.edges == str(tmp_path / "new/e.csv") and data.nodes is None
     with pytest.raises(InputError, match="lies outside the graph's folder"):
         child("", "data.edges=parent.yaml", data="new")
+
+
+@pytest.mark.parametrize("key, file", [("features", "x.npy"), ("nodes", "nodes.csv"), ("edges", "edges.csv")])
+def test_a_named_file_is_never_swapped_for_the_folders_own(tmp_path, child, key, file):
+    (tmp_path / "new").mkdir()
+    for path in tmp_path / file, tmp_path / "new" / file:
+        path.touch()
+    with pytest.raises(InputError, match=f"{file} lies outside the graph's folder"):
+        child("", f"data.{key}={file}", data="new")
+    with pytest.raises(InputError, match=f"{file} lies outside the graph's folder"):
+        child(written := f"data: {{path: new, {key}: {file}}}")
+    (tmp_path / "run.json").touch()
+    assert child(written).data.path == str(tmp_path / "new")
 
 
 def test_search_keeps_its_dotted_keys(child):

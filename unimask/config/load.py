@@ -17,6 +17,7 @@ from unimask.errors import InputError
 from unimask.plugins import load_installed
 
 LOCATION = ("name", "path", "edges", "nodes")
+SAVED = "the run"
 """The keys of `data:` that say which graph is meant."""
 
 
@@ -63,7 +64,7 @@ def load_data(data: Any, overrides: Overrides = None, base: DataOptions | None =
     for edit in settings:
         if edit.key[0] != "data":
             raise InputError(f"{edit.place}: only keys under 'data' can be set here, not {'.'.join(edit.key)}.")
-    written = edits_of({"data": base.model_dump(mode="json", exclude_defaults=True)}, Place("the run")) if base else []
+    written = edits_of({"data": base.model_dump(mode="json", exclude_defaults=True)}, Place(SAVED)) if base else []
     source, data_edits = _data_edits(data)
     return source, _data_options(written, data_edits, settings)
 
@@ -96,27 +97,46 @@ def _data_options(written: list[Edit], given: list[Edit] | None, settings: list[
     if given is not None and any(tree.get("data").get(key) for key in LOCATION):
         _forget_graph(tree, given)
     tree.apply(given or [])
-    tree.apply(settings := [edit for edit in settings if edit.key[0] == "data"])
+    tree.apply([edit for edit in settings if edit.key[0] == "data"])
     options = validated(DataOptions, tree, ("data",))
     anchored = {
         key: getattr(options.relative_to(tree.place(("data", key)).folder or Path()), key) for key in tree.get("data")
     }
     options = options.model_copy(update=anchored)
-    for edit in (edit for edit in settings if edit.key[1:] in (("edges",), ("nodes",)) and edit.value):
-        table = Path(anchored[edit.key[1]]).resolve()
-        if options.path and table.exists() and not table.is_relative_to(Path(options.path).resolve()):
+    for key, file in _files(options).items():
+        place = tree.place(("data", key))
+        if options.path and file and _passed_over(key, file, options.path) and not _is_a_runs(place):
             raise InputError(
-                f"{edit.place}: {table} lies outside the graph's folder, {options.path}. "
+                f"{place}: {file} lies outside the graph's folder, {options.path}. "
                 "Move it there, or set data.path=null and name both tables."
             )
     return options
 
 
+def _files(options: DataOptions) -> dict[str, str | None]:
+    return {"edges": options.edges, "nodes": options.nodes} | (
+        {"features": options.feature_file} if options.feature_file else {}
+    )
+
+
+def _passed_over(key: str, file: str, folder: str) -> bool:
+    """Whether the folder's own file would be read in place of this one."""
+    outside = Path(file).exists() and not Path(file).resolve().is_relative_to(Path(folder).resolve())
+    return outside and (key != "features" or Path(folder, Path(file).name).is_file())
+
+
+def _is_a_runs(place: Place) -> bool:
+    """A run folder may hold such a path, and its run read the folder's own file."""
+    return place.origin == SAVED or (
+        Path(place.origin).is_file() and Path(place.origin).with_name("run.json").is_file()
+    )
+
+
 def _forget_graph(tree: Tree, given: list[Edit]) -> None:
     """Another graph takes the place of the config's and is read alike. A folder may have files of the same names."""
     old = validated(DataOptions, tree, ("data",))
-    folder = next((Path(edit.value) for edit in given if edit.place.origin == "--data" and "path" in edit.key), None)
-    files = {"name": None, "path": None, "edges": old.edges, "nodes": old.nodes}
-    for key, file in (files | ({"features": old.feature_file} if old.feature_file else {})).items():
-        if not (file and folder and (folder / Path(file).name).is_file()):
-            tree.remove(("data", key))
+    folder = next((edit for edit in given if edit.place.origin == "--data" and "path" in edit.key), None)
+    for key, file in ({"name": None, "path": None} | _files(old)).items():
+        tree.remove(("data", key))
+        if file and folder and (own := Path(folder.value, Path(file).name)).is_file():
+            tree.apply([Edit(("data", key), str(own), folder.place)])

@@ -22,6 +22,7 @@ SAVED = {
     "spaces": lambda text: text.replace(",", " , "),
     "capitals": lambda text: text.split("\n")[0].upper() + text[text.index("\n") :],
     "title": lambda text: "Our customers\n" + text,
+    "Markdown fence": lambda text: f"```csv\n{text}```\n",
     "padded title": lambda text: "Our customers" + "," * text.split("\n")[0].count(",") + "\n" + text,
     "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,\n  \n"),
     "trailing delimiters": lambda text: text.replace("\n", ",\n"),

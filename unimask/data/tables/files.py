@@ -45,7 +45,7 @@ def read_table(
     """`is_header` says whether the first of some rows holds the columns' names."""
     if path.suffix.lower() == ".parquet":
         return _read_parquet(db, path)
-    text = read_text(path, options.encoding)
+    text = re.sub(r"\n```\s*\Z", "\n", read_text(path, options.encoding))  # as pasted from Markdown
     if not re.search(r'[^\s,;"]', text):
         raise InputError(f"{path}: is empty. Give it a header and its rows.")
     with TemporaryDirectory() as scratch:
