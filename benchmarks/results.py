@@ -1,133 +1,108 @@
-"""Train the studies behind docs/results.md, keep each run's score in results.csv, and write that page.
+"""Train the studies behind docs/results.md, keep each run under results/, and write that page.
 
 python benchmarks/results.py                      # only write the page
 python benchmarks/results.py STUDY DATA...        # train first; finished runs are kept under runs/results
 """
 
 import argparse
+import json
 from pathlib import Path
 
 import pandas as pd
 from filelock import FileLock
-from scipy import stats
+from results_page import ABLATIONS, CLUSTERS, FOLDER, LEADS, MODELS, PAGE, PUBLISHED, SMALL, TUNED, page, read, splits
 
 import unimask
-from unimask.config.zoo import zoo_files
+from unimask.config.load import load_config
 
-ROOT = Path(__file__).resolve().parents[1]
-SCORES, PAGE = ROOT / "benchmarks" / "results.csv", ROOT / "docs" / "results.md"
-MODELS = [name for name in zoo_files() if "/" not in name]
-ABLATIONS = [name for name in zoo_files() if name.startswith("ablations/")]
-CLUSTERS = [16, 32, 64, 128, 256]
-RUNS = {"cora": 10, "citeseer": 5, "squirrel": 10, "chameleon": 10}  # otherwise 3
-
-PUBLISHED = {
-    "cora": 88.48,
-    "citeseer": 77.53,
-    "pubmed": 89.96,
-    "computers": 92.09,
-    "photo": 95.91,
-    "squirrel": 44.34,
-    "chameleon": 47.09,
-    "minesweeper": 98.27,
-    "ogbn-arxiv": 73.54,
-}
-PUBLISHED_ABLATIONS = {
-    "squirrel": {"no_local": 39.61, "no_cluster": 42.48, "no_global": 41.58, "mean_router": 42.05, "one_gate": 42.41},
-    "chameleon": {"no_local": 42.60, "no_cluster": 44.93, "no_global": 45.47, "mean_router": 43.95, "one_gate": 44.39},
-}
+TRIALS = 8
+OUT = Path("runs/results")
 
 
-def entries(study, data):
-    """The name, config, overrides and number of runs of each row."""
-    runs = RUNS.get(data, 3)
-    return {
-        "reproduce": [("m3dphormer", "m3dphormer", {}, runs)],
-        "zoo": [(name, name, {}, 3) for name in MODELS],
-        "ablations": [(name, name, {}, runs) for name in ABLATIONS],
-        "clusters": [(str(count), "m3dphormer", {"nodes.cluster.count": count}, runs) for count in CLUSTERS],
-    }[study]
+def as_published(model, data):
+    """The model without the presets that we tuned, and with its authors' settings where we know them."""
+    if model not in TUNED:
+        return {"extends": model}
+    return {"extends": model, "presets": None, **PUBLISHED["settings"].get(model, {}).get(data, {})}
 
 
-def train(study, data, only):
-    for name, config, overrides, runs in entries(study, data):
-        if only and name not in only:
-            continue
-        out = Path("runs/results", data, config)
-        (result,) = unimask.compare(config, data, overrides=overrides, runs=runs, out=out).attrs["results"]
-        new = pd.DataFrame(result["runs"])[["seed", "val", "test", "best_epoch", "epochs"]].round(5)
-        new = pd.concat([pd.DataFrame({"study": study, "data": data, "model": name}, new.index), new], axis=1)
-        print(f"{study}, {data}, {name}: val {new.val.mean():.1%}, test {new.test.mean():.1%}", flush=True)
-        with FileLock("runs/results/scores.lock"):
-            scores = pd.concat([read(), new]) if SCORES.exists() else new
-            keys = ["study", "data", "model", "seed"]
-            scores.drop_duplicates(keys, keep="last").sort_values(keys).to_csv(SCORES, index=False)
+def keep(file, keys, rows):
+    """Rows replace those with the same keys. Several studies may run side by side."""
+    with FileLock(OUT / "lock"):
+        rows = pd.concat([read(file), rows]) if (FOLDER / file).exists() else rows
+        rows.drop_duplicates(keys, keep="last").sort_values(keys).convert_dtypes().to_csv(FOLDER / file, index=False)
 
 
-def read():
-    return pd.read_csv(SCORES, dtype={"model": str})
+def score(study, data, name, config, runs):
+    (result,) = unimask.compare(config, data, runs=runs, out=OUT / data / name).attrs["results"]
+    rows = pd.DataFrame(result["runs"])[["seed", "val", "test", "best_epoch", "epochs"]].round(5)
+    rows = pd.DataFrame({"study": study, "data": data, "model": name, **rows})
+    keep("scores.csv", ["study", "data", "model", "seed"], rows)
+    print(f"{study}, {data}, {name}: val {rows.val.mean():.1%} over {runs} runs", flush=True)
 
 
-def spread(test):
-    return f"{100 * test.mean():.1f} ± {100 * test.std():.1f}" if len(test) else "not measured"
+def search(data, name, config, seed=0, **options):
+    """No trial reads a test label."""
+    table = unimask.tune(config, data, trials=TRIALS, seed=seed, out=OUT / data / name, **options)
+    summary = table.attrs["summary"]
+    rows = pd.DataFrame(summary["trials"]).drop(columns="error").round(5)
+    rows = pd.DataFrame({"data": data, "model": name, "seed": seed, **rows, "values": rows["values"].map(json.dumps)})
+    keep("trials.csv", ["data", "model", "seed", "trial"], rows)
+    print(f"search, {data}, {name}: trial {summary['best']['trial']}, {summary['best']['values']}", flush=True)
+    return table.attrs["config"]
 
 
-def table(header, rows):
-    return "\n".join("| " + " | ".join(map(str, cells)) + " |" for cells in [header, ["---"] * len(header), *rows])
+def zoo(data, only, runs):
+    for name in only or MODELS:
+        score("zoo", data, name, name, runs or (splits(data) if name in LEADS else 3))
 
 
-def page(scores):
-    def tests(study, data, model):
-        chosen = scores[(scores.study == study) & (scores.data == data) & (scores.model == model)]
-        return chosen.set_index("seed").test
+def tune(data, only, runs):
+    """The width stays as it is, since doubling it would take most of the time."""
+    for name in only or TUNED:
+        start = as_published(name, data)
+        best = search(data, name, start, overrides={"model.width": load_config(start).config.model.width})
+        score("tune", data, name, best, runs or 3)
 
-    def measured(study):
-        return [data for data in PUBLISHED if ((scores.study == study) & (scores.data == data)).any()]
 
-    def ablation(data, name):
-        change = 100 * (tests("ablations", data, name) - tests("reproduce", data, "m3dphormer")).dropna()
-        low, high = stats.t.interval(0.95, len(change) - 1, change.mean(), change.sem())
-        claimed = PUBLISHED_ABLATIONS[data][name.split("/")[1]] - PUBLISHED[data]
-        found = "a loss" if high < 0 else "a gain" if low > 0 else "a tie"
-        size = "inside" if low <= claimed <= high else "outside"
-        ours = spread(tests("ablations", data, name)), f"{change.mean():+.1f} ({low:+.1f} to {high:+.1f})"
-        return data, f"`{name}`", *ours, found, f"{claimed:+.1f}, {size} our interval"
+def published(data, only, runs):
+    """Each baseline under the protocol of its published figure."""
+    for name, figures in PUBLISHED["baselines"].items():
+        if data in figures and data in SMALL and name in (only or MODELS):
+            config, public = as_published(name, data), data in ("cora", "citeseer")
+            config |= {"data.split": "public"} if public else {}
+            score("published", data, name, config, runs or (3 if public else splits(data)))
 
-    ours = {data: tests("reproduce", data, "m3dphormer") for data in PUBLISHED}
-    done = [(d, name) for d in measured("ablations") for name in ABLATIONS if len(tests("ablations", d, name))]
-    return (
-        (ROOT / "benchmarks" / "results.template.md")
-        .read_text()
-        .format(
-            reproduce=table(
-                ["Data", "Ours", "Runs", "Published"],
-                [(data, spread(test), len(test), f"{PUBLISHED[data]:.2f}") for data, test in ours.items()],
-            ),
-            zoo=table(
-                ["Model", *measured("zoo")],
-                [(f"`{name}`", *(spread(tests("zoo", data, name)) for data in measured("zoo"))) for name in MODELS],
-            ),
-            ablations=table(
-                ["Data", "Config", "Ours", "Change (95% interval)", "Reads as", "Published change"],
-                [ablation(*pair) for pair in done],
-            ),
-            clusters=table(
-                ["Data", *(f"{count} clusters" for count in CLUSTERS)],
-                [(data, *(spread(tests("clusters", data, str(n))) for n in CLUSTERS)) for data in PUBLISHED_ABLATIONS],
-            ),
+
+def ablations(data, only, runs):
+    for name in only or ABLATIONS:
+        score("ablations", data, name, name, runs or splits(data))
+
+
+def clusters(data, only, runs):
+    for count in only or CLUSTERS:
+        score(
+            "clusters", data, count, {"extends": "m3dphormer", "nodes.cluster.count": int(count)}, runs or splits(data)
         )
-    )
+
+
+def masks(data, only, runs):
+    """All of a split's trials are drawn at once, so they are random and none is pruned."""
+    for seed in range(runs or 3):
+        search(data, "masks", FOLDER / "masks.yaml", seed, at_once=TRIALS)
 
 
 def main():
+    studies = {study.__name__: study for study in (zoo, tune, published, ablations, clusters, masks)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", nargs="?", choices=["reproduce", "zoo", "ablations", "clusters"])
+    parser.add_argument("study", nargs="?", choices=studies)
     parser.add_argument("data", nargs="*")
     parser.add_argument("--only", nargs="+", help="train these rows alone")
+    parser.add_argument("--runs", type=int, help="for each row, in place of the page's number")
     options = parser.parse_args()
     for data in options.data:
-        train(options.study, data, options.only)
-    PAGE.write_text(page(read()))
+        studies[options.study](data, options.only, options.runs)
+    PAGE.write_text(page())
 
 
 if __name__ == "__main__":

@@ -26,7 +26,17 @@ model:
         across: {use: [global]}
         merge: {use: [self, read], router: sum, block: [mix, relu, add]}
 train: {lr: 0.01, weight_decay: 5e-5, losses: {output: 0, towers: 0.7, agree: {weight: 0.3, tau: 0.3}}}
-presets:
-  citeseer: {nodes.cluster.count: 144, model.heads: 1, model.towers.gnn.weight_decay: 1e-2, train.lr: 0.005,
-             train.losses: {towers: 0.8, agree: {weight: 0.2, tau: 0.7}}}
+presets:  # from `python benchmarks/results.py tune`
+  citeseer:
+    nodes.cluster.count: 288
+    model: {dropout: 0.1, heads: 1, towers.gnn.weight_decay: 1e-2}
+    train: {lr: 0.0267, losses: {towers: 0.8, agree: {weight: 0.2, tau: 0.7}}}
+  squirrel:
+    nodes.cluster.count: 224
+    model: {dropout: 0.1}
+    train: {lr: 0.0267}
+  chameleon:
+    nodes.cluster.count: 224
+    model: {dropout: 0.1}
+    train: {lr: 0.0267}
 differs: [Predicts from the mean of the two towers, A linear classifier follows the last convolution]

@@ -13,4 +13,17 @@ model:
       terms: [kind_scale]
       then: [dropout, add, norm]
 train: {lr: 1e-3}
+presets:  # from `python benchmarks/results.py tune`
+  cora:
+    model: {dropout: 0.6, layers: 3, attention_dropout: 0}
+    train: {lr: 0.00121, weight_decay: 5e-5}
+  citeseer:
+    model: {dropout: 0.6, layers: 3, attention_dropout: 0}
+    train: {lr: 0.00121, weight_decay: 5e-5}
+  squirrel:
+    model: {dropout: 0.8, layers: 2, attention_dropout: 0}
+    train: {lr: 0.025, weight_decay: 5e-5}
+  chameleon:
+    model: {dropout: 0.8, layers: 2, attention_dropout: 0}
+    train: {lr: 0.025, weight_decay: 5e-5}
 differs: [Has a hub, A pair of two kinds counts once, Encodings as in graphgps]

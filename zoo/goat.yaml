@@ -21,5 +21,18 @@ model:
   router: concat
   block: [mix, norm, linear, relu, dropout, linear, relu, dropout]
 train: {lr: 1e-3}
-presets: {ogbn-arxiv: {nodes.centroid.count: 4096}}
+presets:  # from `python benchmarks/results.py tune`
+  cora:
+    model: {dropout: 0.6, layers: 1, attention_dropout: 0}
+    train: {lr: 0.00121, weight_decay: 5e-5}
+  citeseer:
+    model: {dropout: 0.6, layers: 1, attention_dropout: 0}
+    train: {lr: 0.00121, weight_decay: 5e-5}
+  squirrel:
+    model: {dropout: 0.8, layers: 1, attention_dropout: 0}
+    train: {lr: 0.025, weight_decay: 5e-5}
+  chameleon:
+    model: {dropout: 0.5, layers: 2, attention_dropout: 0.6}
+    train: {lr: 0.00313, weight_decay: 0}
+  ogbn-arxiv: {nodes.centroid.count: 4096}
 differs: [Full batch, "At most 40 neighbours at hops 2 and 3, and one fixed draw in evaluation", "No node2vec: centroids cluster the hidden states"]

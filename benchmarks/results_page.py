@@ -1,0 +1,165 @@
+"""Fill results/page.md with tables of the runs in results/scores.csv and results/trials.csv."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from unimask.config.reading import read_file
+from unimask.config.zoo import zoo_files
+from unimask.studies.scoring import paired
+
+FOLDER = Path(__file__).resolve().parent / "results"
+PAGE = FOLDER.parents[1] / "docs" / "results.md"
+PUBLISHED = read_file(FOLDER / "published.yaml")
+PAPER = PUBLISHED["m3dphormer"]
+
+MODELS = [name for name in zoo_files() if "/" not in name]
+ABLATIONS = [name for name in zoo_files() if name.startswith("ablations/")]
+TUNED = ["m3dphormer", "goat", "cobformer", "exphormer", "graph_vit", "gcn_star"]
+LEADS = ["m3d_plus", "m3dphormer", "gcn_star"]
+CLUSTERS = ["16", "32", "64", "128", "256"]
+SMALL = ["cora", "citeseer", "squirrel", "chameleon"]
+MISSING = "not measured"
+
+
+def splits(data):
+    """The runs of a row that is measured in full."""
+    return {"cora": 10, "citeseer": 5, "squirrel": 10, "chameleon": 10}.get(data, 3)
+
+
+def read(file):
+    return pd.read_csv(FOLDER / file, dtype={"model": str})
+
+
+def tests(study, data, model, runs=None):
+    """In percent, by seed."""
+    scores = read("scores.csv").query("study == @study and data == @data and model == @model")
+    return 100 * scores.set_index("seed").test[:runs]
+
+
+def spread(test):
+    return f"{test.mean():.1f} ± {test.std():.1f}" if len(test) else MISSING
+
+
+def interval(mean, low, high):
+    return f"{mean:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def change(test, other):
+    return paired(test.tolist(), other[test.index].tolist())
+
+
+def table(header, rows):
+    return "\n".join("| " + " | ".join(map(str, cells)) + " |" for cells in [header, ["---"] * len(header), *rows])
+
+
+def leads():
+    rows, means = [], []
+    for data, figure in PAPER.items():
+        ours, *others = every = [tests("zoo", data, name, splits(data)) for name in LEADS]
+        if all(len(test) == splits(data) for test in every):
+            means.append([*(test.mean() for test in every), figure])
+            gaps = [interval(**change(ours, other)) for other in others]
+            rows.append([data, len(ours), *map(spread, every), *gaps, f"*{figure:.2f}*"])
+        else:
+            rows.append([data, 0, *[MISSING] * len(LEADS), "", "", f"*{figure:.2f}*"])
+    ours, *others, figure = np.mean(means, 0)
+    gaps = [f"{ours - other:+.2f}" for other in others]
+    rows.append([f"mean of {len(means)}", "", *(f"{m:.2f}" for m in (ours, *others)), *gaps, f"*{figure:.2f}*"])
+    names = ["M3D+", "M3Dphormer", "GCN\\*"]
+    return table(["Data", "Runs", *names, *(f"M3D+ less {name}" for name in names[1:]), "*Published M3Dphormer*"], rows)
+
+
+def reproduction():
+    rows = []
+    for data, figure in PUBLISHED["unfused"].items():
+        test = tests("zoo", data, "m3dphormer")
+        rows.append([data, len(test), spread(test), f"*{figure}*", f"{test.mean() - figure:+.1f}", f"*{PAPER[data]}*"])
+    return table(["Data", "Runs", "Ours", "*Unfused*", "Difference", "*Published*"], rows)
+
+
+def zoo():
+    rows = [("tune", name, "equal budget") for name in TUNED]
+    rows += [("zoo", name, "larger budget") for name in LEADS[:2]]
+    rows += [("zoo", name, "untuned") for name in MODELS if name not in TUNED + LEADS]
+    cells = []
+    for study, name, tuning in rows:
+        every = [tests(study, data, name, 3) for data in SMALL]
+        cells.append([f"`{name}`", tuning, *map(spread, every), f"{np.mean([test.mean() for test in every]):.1f}"])
+    return table(["Model", "Tuning", *SMALL, "Mean"], cells)
+
+
+def baselines():
+    def cell(name, data):
+        if (figure := PUBLISHED["baselines"][name].get(data)) is None:
+            return ""
+        test = tests("published", data, name)
+        test = test if len(test) else tests("zoo", data, name)
+        mark = "**" * bool(test.mean() < figure - 2)
+        return f"{mark}{test.mean():.1f}{mark} / *{figure:.1f}*"
+
+    sets = list(PUBLISHED["baselines"]["gcn_star"])
+    return table(["Model", *sets], [[f"`{name}`", *(cell(name, d) for d in sets)] for name in PUBLISHED["baselines"]])
+
+
+def ablations():
+    rows = []
+    for data, figures in PUBLISHED["ablations"].items():
+        for name, figure in figures.items():
+            test, claimed = tests("ablations", data, f"ablations/{name}"), figure - PAPER[data]
+            ours = change(test, tests("zoo", data, "m3dphormer"))
+            found = "a loss" if ours["high"] < 0 else "a gain" if ours["low"] > 0 else "a tie"
+            size = "inside" if ours["low"] <= claimed <= ours["high"] else "outside"
+            rows.append([data, f"`{name}`", spread(test), interval(**ours), found, f"*{claimed:+.1f}*, {size}"])
+    return table(["Data", "Ablation", "Ours", "Change", "Reads as", "*Published change*, and our interval"], rows)
+
+
+def clusters():
+    rows = []
+    for data in PUBLISHED["ablations"]:
+        every = [tests("clusters", data, count) for count in CLUSTERS]
+        rows.append([data, *map(spread, every), f"{stats.friedmanchisquare(*every).pvalue:.2f}"])
+    return table(["Data", *(f"{count} clusters" for count in CLUSTERS), "Friedman's p"], rows)
+
+
+def masks():
+    """Least squares over all trials, with a constant for each split."""
+    trials = read("trials.csv").query("model == 'masks'")
+    values = pd.DataFrame(map(json.loads, trials["values"]), trials.index)
+    parts = values.notna() & (values != "identity")
+    design = np.hstack([parts, pd.get_dummies(trials.data + trials.seed.astype(str))]).astype(float)
+    effects, squares, *_ = np.linalg.lstsq(design, 100 * trials.val)
+    free = len(design) - len(effects)
+    halves = stats.t.ppf(0.975, free) * np.sqrt(np.linalg.inv(design.T @ design).diagonal() * squares / free)
+    rows = []
+    for key, effect, half in zip(parts, effects, halves, strict=False):
+        value = values[key][parts[key]].iloc[0]
+        value = (
+            value.get("mask", "on") if isinstance(value, dict) else f"{value:g}" if key == "train.average" else value
+        )
+        rows.append([f"`{key}`", f"`{value}`", f"{effect:+.2f} ± {half:.2f}"])
+    return table(["Key", "Value", "Change in the validation score"], rows)
+
+
+def budgets():
+    trials = read("trials.csv")
+    sets = list(PUBLISHED["unfused"])
+
+    def counted(model, keys):
+        return [len(trials[(trials.model == model) & (trials.data == data)].drop_duplicates(keys)) for data in sets]
+
+    rows = [
+        ["M3D+: mask search", *counted("masks", ["seed", "trial"])],
+        ["M3D+: settings tried one by one", *counted("m3d_plus", "trial")],
+        ["M3Dphormer's presets", *(PUBLISHED["unfused_trials"][data] for data in sets)],
+        ["Each model on the equal budget", *counted("gcn_star", "trial")],
+    ]
+    return table(["Settings tried", *sets], rows)
+
+
+def page():
+    tables = leads, reproduction, zoo, baselines, ablations, clusters, masks, budgets
+    return (FOLDER / "page.md").read_text().format(**{make.__name__: make() for make in tables})
