@@ -23,6 +23,7 @@ def python(*arguments: str, **settings: str) -> None:
 
 def install(target: str) -> None:
     if not (VENV / "pyvenv.cfg").exists():
+        print(f"Installing into {VENV}. The first time takes a few minutes.", flush=True)
         venv.create(VENV, with_pip=True)
     python("pip", "install", "--quiet", TORCH, "--editable", target)
 

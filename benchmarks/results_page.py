@@ -40,16 +40,22 @@ def tests(study, data, model, runs=None):
     return 100 * scores.set_index("seed").test[:runs]
 
 
-def spread(test):
-    return f"{test.mean():.1f} ± {test.std():.1f}" if len(test) else MISSING
+def spread(test, runs=0):
+    """It says so if there are fewer runs than its table has."""
+    if not len(test):
+        return MISSING
+    text = f"{test.mean():.1f}" + f" ± {test.std():.1f}" * (len(test) > 1)
+    return text + f", {len(test)} of {runs} runs" * (len(test) < runs)
 
 
 def interval(mean, low, high):
-    return f"{mean:+.1f} ({low:+.1f} to {high:+.1f})"
+    return f"{mean:+.1f}" + ("" if low is None else f" ({low:+.1f} to {high:+.1f})")
 
 
 def change(test, other):
-    return paired(test.tolist(), other[test.index].tolist())
+    """On the seeds that both have."""
+    test, other = test.align(other, join="inner")
+    return paired(test.tolist(), other.tolist())
 
 
 def table(header, rows):
@@ -60,10 +66,10 @@ def leads():
     rows, means = [], []
     for data, figure in PAPER.items():
         ours, *others = every = [tests("zoo", data, name, splits(data)) for name in LEADS]
-        if all(len(test) == splits(data) for test in every):
+        if all(map(len, every)):
             means.append([*(test.mean() for test in every), figure])
             gaps = [interval(**change(ours, other)) for other in others]
-            rows.append([data, len(ours), *map(spread, every), *gaps, f"*{figure:.2f}*"])
+            rows.append([data, splits(data), *(spread(test, splits(data)) for test in every), *gaps, f"*{figure:.2f}*"])
         else:
             rows.append([data, 0, *[MISSING] * len(LEADS), "", "", f"*{figure:.2f}*"])
     ours, *others, figure = np.mean(means, 0)
@@ -88,7 +94,8 @@ def zoo():
     cells = []
     for study, name, tuning in rows:
         every = [tests(study, data, name, 3) for data in SMALL]
-        cells.append([f"`{name}`", tuning, *map(spread, every), f"{np.mean([test.mean() for test in every]):.1f}"])
+        mean = f"{np.mean([test.mean() for test in every]):.1f}" if all(map(len, every)) else ""
+        cells.append([f"`{name}`", tuning, *(spread(test, 3) for test in every), mean])
     return table(["Model", "Tuning", *SMALL, "Mean"], cells)
 
 
@@ -97,9 +104,11 @@ def baselines():
         if (figure := PUBLISHED["baselines"][name].get(data)) is None:
             return ""
         test = tests("published", data, name)
-        test = test if len(test) else tests("zoo", data, name)
+        if not len(test) and data not in ("cora", "citeseer"):  # where the protocols are the same
+            test = tests("zoo", data, name)
         mark = "**" * bool(test.mean() < figure - 2)
-        return f"{mark}{test.mean():.1f}{mark} / *{figure:.1f}*"
+        ours = f"{mark}{test.mean():.1f}{mark} ({len(test)})" if len(test) else MISSING
+        return f"{ours} / *{figure:.1f}*"
 
     sets = list(PUBLISHED["baselines"]["gcn_star"])
     return table(["Model", *sets], [[f"`{name}`", *(cell(name, d) for d in sets)] for name in PUBLISHED["baselines"]])

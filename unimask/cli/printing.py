@@ -119,7 +119,9 @@ def print_result(result: "Result") -> None:
         )
         if len(smallest_last) > _MOST_CLASSES_SHOWN:
             print(f"and {len(smallest_last) - _MOST_CLASSES_SHOWN:,} smaller classes, which results.json lists")
-    print(f"\n{result.parameters:,} parameters, {1000 * result.epoch_seconds:,.1f} ms per epoch on {result.device}")
+    # The score again, since many classes push its table off the screen.
+    cost = f"{result.parameters:,} parameters and {1000 * result.epoch_seconds:,.1f} ms per epoch on {result.device}"
+    print(f"\nTest {metric} {percent(result.test, runs)}, with {cost}")
     print(printable(f"Saved in {result.folder}"))
 
 
