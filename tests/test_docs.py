@@ -55,4 +55,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_table_of_models_is_fresh():
-    assert runpy.run_path(ROOT / "docs" / "models.py")["page"]() == (ROOT / "docs" / "models.md").read_text()
+    assert runpy.run_path(str(ROOT / "docs" / "models.py"))["page"]() == (ROOT / "docs" / "models.md").read_text()
