@@ -10,7 +10,21 @@ from pathlib import Path
 
 import pandas as pd
 from filelock import FileLock
-from results_page import ABLATIONS, CLUSTERS, FOLDER, LEADS, MODELS, PAGE, PUBLISHED, SMALL, TUNED, page, read, splits
+from results_page import (
+    ABLATIONS,
+    CLUSTERS,
+    FOLDER,
+    LEADS,
+    MODELS,
+    PAGE,
+    PUBLIC,
+    PUBLISHED,
+    SMALL,
+    TUNED,
+    page,
+    read,
+    splits,
+)
 
 import unimask
 from unimask.config.load import load_config
@@ -69,7 +83,7 @@ def published(data, only, runs):
     """Each baseline under the protocol of its published figure."""
     for name, figures in PUBLISHED["baselines"].items():
         if data in figures and data in SMALL and name in (only or MODELS):
-            config, public = as_published(name, data), data in ("cora", "citeseer")
+            config, public = as_published(name, data), data in PUBLIC
             config |= {"data.split": "public"} if public else {}
             score("published", data, name, config, runs or (3 if public else splits(data)))
 

@@ -1,6 +1,7 @@
 """Fill results/page.md with tables of the runs in results/scores.csv and results/trials.csv."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ TUNED = ["m3dphormer", "goat", "cobformer", "exphormer", "graph_vit", "gcn_star"
 LEADS = ["m3d_plus", "m3dphormer", "gcn_star"]
 CLUSTERS = ["16", "32", "64", "128", "256"]
 SMALL = ["cora", "citeseer", "squirrel", "chameleon"]
+PUBLIC = ["cora", "citeseer"]  # whose published baselines have 20 labels per class
 MISSING = "not measured"
 
 
@@ -34,10 +36,16 @@ def read(file):
     return pd.read_csv(FOLDER / file, dtype={"model": str})
 
 
+@cache
+def scores():
+    """Read once, when the page is written and all training is done."""
+    return read("scores.csv")
+
+
 def tests(study, data, model, runs=None):
     """In percent, by seed."""
-    scores = read("scores.csv").query("study == @study and data == @data and model == @model")
-    return 100 * scores.set_index("seed").test[:runs]
+    chosen = scores().query("study == @study and data == @data and model == @model")
+    return 100 * chosen.set_index("seed").test[:runs]
 
 
 def spread(test, runs=0):
@@ -104,7 +112,7 @@ def baselines():
         if (figure := PUBLISHED["baselines"][name].get(data)) is None:
             return ""
         test = tests("published", data, name)
-        if not len(test) and data not in ("cora", "citeseer"):  # where the protocols are the same
+        if not len(test) and data not in PUBLIC:  # where the protocols are the same
             test = tests("zoo", data, name)
         mark = "**" * bool(test.mean() < figure - 2)
         ours = f"{mark}{test.mean():.1f}{mark} ({len(test)})" if len(test) else MISSING
