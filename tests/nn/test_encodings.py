@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -76,7 +78,8 @@ def test_sets_that_an_encoding_misses_take_means():
     overlap = "member(cluster).T @ member(cluster)"
     encodings = Encodings(laplacian={"count": 2}, walk={"count": 3, "over": overlap})
     columns, members = encodings.encode(builder), builder.members("cluster").toarray().astype(float)
-    assert (encodings.width, encodings.expressions(), list(columns)) == (5, ["A", overlap], ["real", "cluster"])
+    assert (encodings.width, list(columns)) == (5, ["real", "cluster"])
+    assert encodings.expressions() == {"laplacian": "A", "walk": overlap}
     walk = dense_walk(members @ members.T, 3)
     assert np.allclose(columns["cluster"][:, 2:], walk, atol=1e-6)
     assert np.allclose(columns["real"][:, 2:], members.T @ walk / members.sum(0)[:, None], atol=1e-6)
@@ -109,3 +112,10 @@ def test_degree_fills_a_column_for_each_doubling():
     columns = Encodings(degree={"count": 4, "over": "A - I"}).encode(builder)["real"]
     assert np.allclose(columns[0], [1, 1, np.log2(1.5), 0]) and not columns[1:].any()
     assert Encodings(degree={"count": 2}).encode(builder)["real"][[0, 1, 7]].tolist() == [[1, 1], [1, 0], [0, 0]]
+
+
+def test_mass_fills_a_column_for_each_doubling_of_the_absolute_sum():
+    x = torch.tensor([[0.0, 0], [0.5, 0.25], [-2, 4], [300, 1]])
+    builder = Builder(Algebra(), replace(builder_of(nx.path_graph(4)).graph, x=x))
+    columns = Encodings(mass={"count": 4}).encode(builder)["real"]
+    assert np.allclose(columns, [[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, np.log2(1.5), 0], [1, 1, 1, 1]])

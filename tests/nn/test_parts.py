@@ -14,6 +14,8 @@ from unimask.engine.bundles import Fold
 from unimask.errors import InputError
 from unimask.nn import Router, scene
 from unimask.nn.codebook import Codebook
+from unimask.nn.expert import Expert
+from unimask.nn.options import ExpertOptions
 from unimask.nn.routers import Presence
 from unimask.nn.weights import Weights
 
@@ -180,3 +182,11 @@ def test_a_callers_autocast_changes_nothing():
     with torch.autocast("cpu"):
         logits = model()
     assert torch.equal(logits, model())
+
+
+@pytest.mark.parametrize(("init", "bound", "biased"), [("torch", 16**-0.5, True), ("glorot", (6 / 32) ** 0.5, False)])
+def test_init_sets_the_range_of_every_map_of_an_expert(init, bound, biased):
+    torch.manual_seed(0)
+    expert = Expert("local", ExpertOptions(mask="A", init=init), 16, 16, 0)
+    for linear in expert.score.query, expert.score.key, expert.value:
+        assert 0.9 * bound < linear.weight.abs().max() <= bound and linear.bias.any() == biased

@@ -75,9 +75,10 @@ class Architecture(Options):
 class _Layout:
     def __init__(self, architecture: Architecture) -> None:
         self.model, self.algebra = architecture.model, architecture.algebra()
-        for name, encoding in architecture.encodings:
+        self.has_encodings = architecture.encodings.width > 0
+        for name, over in architecture.encodings.expressions().items():
             with at(f"encodings.{name}.over"):
-                self._check_masks([encoding.over] if encoding else [])
+                self._check_masks([over])
         for name, expert in self.model.experts.items():
             with at(f"model.experts.{name}.mask"):
                 self._check_masks(expert.kinds)
@@ -108,6 +109,8 @@ class _Layout:
             steps = {name: self._step(*step) for name, step in written.items()}
             kept = {name: step for name, step in steps.items() if step.experts or not _mixes(step.options)}
             if len(kept) == len(steps) or any(step.experts for step in kept.values()):
+                if options.reads == "encodings" and not self.has_encodings:
+                    raise InputError(f"{key}.reads: the config has no encodings. Add one, or remove this tower.")
                 sets = {REAL}.union(*(step.sets for step in kept.values()))
                 towers[name] = TowerLayout(key, options, kept, tuple(s for s in order if s in sets))
         used = {name for tower in towers.values() for step in tower.steps.values() for name in step.experts}

@@ -9,6 +9,7 @@ from torch import Tensor
 from unimask.engine.rows import Rows
 from unimask.masks import REAL, Mask
 from unimask.masks.mask import Pair
+from unimask.nn.options import Reads
 from unimask.nn.scene import Scene
 
 
@@ -43,8 +44,8 @@ class Cut(Scene):
     def edge_features(self, readers: np.ndarray, read: np.ndarray) -> np.ndarray:
         return self.whole.edge_features(readers, read)
 
-    def inputs(self, sets: tuple[str, ...]) -> Tensor:
-        return self.whole.inputs_of(Rows({name: self.nodes[name] for name in sets}))
+    def inputs(self, sets: tuple[str, ...], reads: Reads = "both") -> Tensor:
+        return self.whole.inputs_of(Rows({name: self.nodes[name] for name in sets}), reads)
 
 
 def _supernodes(whole: Scene, name: str, real: np.ndarray) -> np.ndarray:

@@ -62,8 +62,22 @@ class Degree(Encoding):
     """The degree on a log scale: column k rises from 0 to 1 as the row's sum goes from 2^k to 2^(k+1)."""
 
     def compute(self, weights: csr_array) -> np.ndarray:
-        doublings = np.log2(np.maximum(weights.sum(1), 1))
-        return np.clip(doublings[:, None] - np.arange(self.count), 0, 1)
+        return _doublings(weights.sum(1), self.count)
+
+
+class Mass(Options):
+    """The sum of a node's absolute features, such as a text's number of words, on the log scale of `degree`."""
+
+    count: int = Field(8, ge=1, le=256)
+    """The number of columns."""
+
+    def encode(self, builder: Builder) -> dict[str, Tensor]:
+        sums = torch.linalg.vector_norm(builder.graph.x, 1, dim=1)  # with no copy of features that are on disk
+        return {REAL: torch.from_numpy(_doublings(sums.numpy(), self.count)).float()}
+
+
+def _doublings(sums: np.ndarray, count: int) -> np.ndarray:
+    return np.clip(np.log2(np.maximum(sums, 1))[:, None] - np.arange(count), 0, 1)
 
 
 class Encodings(Options):
@@ -75,13 +89,16 @@ class Encodings(Options):
     """Return chances of a random walk: what a node's surroundings look like."""
     degree: Degree | None = None
     """The degree, which a softmax or a mean hides from the model."""
+    mass: Mass | None = None
+    """How much a node's features hold, which a norm hides from the model."""
 
     @property
     def width(self) -> int:
         return sum(encoding.count for encoding in self._chosen())
 
-    def expressions(self) -> list[str]:
-        return [encoding.over for encoding in self._chosen()]
+    def expressions(self) -> dict[str, str]:
+        """The mask of each encoding that has one."""
+        return {name: encoding.over for name, encoding in self if isinstance(encoding, Encoding)}
 
     def encode(self, builder: Builder) -> dict[str, Tensor]:
         """[size, width], float32, for the real nodes and each set that some `over` joins."""
@@ -95,8 +112,8 @@ class Encodings(Options):
                 parts[name].append(columns[name] if name in columns else mean_over(builder.members(name), real))
         return {name: torch.cat(blocks, dim=1) for name, blocks in parts.items()}
 
-    def _chosen(self) -> list[Encoding]:
-        return [encoding for encoding in (self.laplacian, self.walk, self.degree) if encoding]
+    def _chosen(self) -> list[Encoding | Mass]:
+        return [encoding for _, encoding in self if encoding]
 
 
 def _handed_down(columns: dict[str, Tensor], count: int, builder: Builder) -> Tensor:

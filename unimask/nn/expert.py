@@ -14,6 +14,12 @@ from unimask.nn.scores import Dot, Scored, Shape, Side
 from unimask.nn.weights import Weights
 
 
+def _glorot(linear: nn.Linear) -> None:
+    nn.init.xavier_uniform_(linear.weight)
+    if linear.bias is not None:
+        nn.init.zeros_(linear.bias)
+
+
 class Expert(nn.Module):
     def __init__(self, key: str, options: ExpertOptions, features: int, width: int, edge_features: int) -> None:
         super().__init__()
@@ -32,6 +38,9 @@ class Expert(nn.Module):
         if "edge" in terms and not edge_features:
             raise InputError(f"{key}.terms: 'edge' needs edge columns, and this graph has none. Add some, or drop it.")
         self.edge = nn.Linear(edge_features, heads, bias=False) if "edge" in terms else None
+        for linear in (*self.score.modules(), self.value) if options.init == "glorot" else ():
+            if isinstance(linear, nn.Linear):
+                _glorot(linear)
 
     def forward(self, states: Source, plan: BundlePlan, member_counts: Tensor | None) -> Tensor:
         """[the bundle's rows, width]."""

@@ -16,6 +16,7 @@ def _off_is(value: Any) -> BeforeValidator:
 
 
 Rate = Annotated[float, Field(ge=0, lt=1), _off_is(0.0)]
+Reads = Literal["both", "features", "encodings"]
 Term = Literal["kind_bias", "kind_scale", "kind_balance", "key_size", "edge"]
 
 
@@ -30,6 +31,8 @@ class ExpertDefaults(Options):
     """What is summed: a linear map of the states, the score's own key map, or the states themselves."""
     terms: Annotated[list[Term], _off_is([])] = Field(default_factory=list)
     """Additions to the score, from an entry's kind, a supernode's size or the edge's columns."""
+    init: Literal["torch", "glorot"] = "torch"
+    """How the score's and the values' maps start: as PyTorch's linear layers, or Glorot-uniform with zero biases."""
 
 
 class StepDefaults(ExpertDefaults):
@@ -102,6 +105,8 @@ class TowerDefaults(StepDefaults):
     """Copies of the layer steps, each with its own weights."""
     steps: dict[str, StepOptions] = Field(default_factory=dict)
     """Steps by name, run in written order. Without any, a layer is one step."""
+    reads: Reads = "both"
+    """The columns that the tower starts from."""
     input: Chain = Field(default_factory=lambda: ["linear", {"skip": ["relu"]}, "dropout"])
     """The chain from the features to the first state."""
     readout: Annotated[Readout, ByName] = Last()

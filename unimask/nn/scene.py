@@ -17,6 +17,7 @@ from unimask.masks.mask import Pair
 from unimask.masks.nodesets import mean_over
 from unimask.nn.architecture import Architecture
 from unimask.nn.chunks import MOST_CHUNKS, split
+from unimask.nn.options import Reads
 
 Wanted = Rows
 Kept = TypeVar("Kept")
@@ -55,9 +56,10 @@ class Scene:
         )
         self.everyone = self.wanted()
 
-    @property
-    def features(self) -> int:
-        return self.graph.x.shape[1] + self.architecture.encodings.width
+    def features(self, reads: Reads = "both") -> int:
+        """The number of columns in `inputs`."""
+        own, encoded = self.graph.x.shape[1], self.architecture.encodings.width
+        return {"features": own, "encodings": encoded, "both": own + encoded}[reads]
 
     def wanted(self, nodes: Tensor | None = None, sets: tuple[str, ...] = ()) -> Wanted:
         """Output rows: these real nodes (default: all), then whole sets. Plans are kept for each, so reuse it."""
@@ -120,15 +122,15 @@ class Scene:
     def select(self, rows: Rows, among: Rows) -> Selection:
         return self.keep(("select", rows, among), lambda: rows.within(among, self.device))
 
-    def inputs(self, sets: tuple[str, ...]) -> States:
+    def inputs(self, sets: tuple[str, ...], reads: Reads = "both") -> States:
         """The features and encodings of these node sets, kept sparse if they are mostly zeros."""
-        return self.keep(("inputs", sets), lambda: self._inputs(sets))
+        return self.keep(("inputs", sets, reads), lambda: self._inputs(sets, reads))
 
-    def inputs_of(self, rows: Rows) -> Tensor:
+    def inputs_of(self, rows: Rows, reads: Reads) -> Tensor:
         """The same for some rows. No others are read, so memory-mapped features stay on disk."""
         blocks = []
         for name, nodes in rows.nodes.items():
-            columns = self.keep(("columns", name), partial(self._columns, name))
+            columns = self.keep(("columns", name, reads), partial(self._columns, name, reads))
             blocks.append(_joined([part.index_select(0, torch.from_numpy(nodes)) for part in columns], 1))
         return _joined(blocks, 0).to(self.device, self.dtype)
 
@@ -155,16 +157,16 @@ class Scene:
             self.device, self.dtype = weights.device, weights.dtype
             self.forget()
 
-    def _columns(self, name: str) -> list[Tensor]:
+    def _columns(self, name: str, reads: Reads) -> list[Tensor]:
         """A whole set's features, then its encodings if there are any."""
-        features, encodings = self.builder.features(name, self.graph.x), self.architecture.encodings
-        if not encodings.width:
-            return [features]
-        known = encodings.encode(self.builder)
-        return [features, known[name] if name in known else mean_over(self.builder.members(name), known[REAL])]
+        columns = [] if reads == "encodings" else [self.builder.features(name, self.graph.x)]
+        if reads != "features" and self.architecture.encodings.width:
+            known = self.architecture.encodings.encode(self.builder)
+            columns.append(known[name] if name in known else mean_over(self.builder.members(name), known[REAL]))
+        return columns
 
-    def _inputs(self, sets: tuple[str, ...]) -> States:
-        x = _joined([_joined(self._columns(name), 1) for name in sets], 0)
+    def _inputs(self, sets: tuple[str, ...], reads: Reads) -> States:
+        x = _joined([_joined(self._columns(name, reads), 1) for name in sets], 0)
         # A chunk would have to map all the rows of a sparse matrix.
         if self.chunk_rows or np.count_nonzero(filled := x.numpy() != 0) > SPARSE_BELOW * x.numel():
             return x.to(self.device, self.dtype)

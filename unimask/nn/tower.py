@@ -30,8 +30,9 @@ class Tower(nn.Module):
     def __init__(self, name: str, layout: TowerLayout, scene: Scene) -> None:
         super().__init__()
         self.name, self.layout, self.readout, options = name, layout, layout.options.readout, layout.options
-        sizes = Sizes(f"{layout.key}.input", options, scene.architecture.model.width, scene.features, scene.features)
-        self.input = Chain(parse(options.input), scene.features, sizes)
+        self.features = scene.features(options.reads)
+        sizes = Sizes(f"{layout.key}.input", options, scene.architecture.model.width, self.features, self.features)
+        self.input = Chain(parse(options.input), self.features, sizes)
         self.tokens = [s for s in layout.sets if scene.starts(s) == "embedding"]
         counts = (getattr(scene.node_sets[s], "count", scene.size(s)) for s in self.tokens)
         self.embeddings = nn.ParameterList(torch.randn(count, self.input.width) for count in counts)
@@ -121,10 +122,10 @@ class Tower(nn.Module):
         return last.post.last_residual() if writes_all and linear else None
 
     def _start(self, rows: Rows, run: Pass) -> States:
-        scene = run.scene
+        scene, reads = run.scene, self.layout.options.reads
 
         def encode(chunk: Rows) -> States:
-            features = Source(scene.inputs(self.layout.sets) if chunk is rows else scene.inputs_of(chunk))
+            features = Source(scene.inputs(self.layout.sets, reads) if chunk is rows else scene.inputs_of(chunk, reads))
             around = Around(features, features, scene.select(chunk, chunk), chunk.sizes.get(REAL, 0))
             return self.input(features.states, around)
 

@@ -68,28 +68,29 @@ class Estimate:
         """What the forward pass keeps for the backward pass, on this share of the graph."""
         numbers, widest = 0.0, 0.0
         for tower in self.towers:
-            rows, features = self._rows(tower.layout.sets), self._features(share)
-            copied = share < 1 or rows > self.scene.size(REAL) or self.scene.architecture.encodings.width
+            rows, features = self._rows(tower.layout.sets), self._features(tower, share)
+            copied = share < 1 or rows > self.scene.size(REAL) or tower.features > self.scene.graph.x.shape[1]
             dropped = len(tower.input) and isinstance(tower.input[0], Activate)
             numbers += rows * features * (bool(copied or self.scene.device.type != "cpu") + bool(dropped))
             numbers += rows * _kept(tower.input, 0)
             for step in tower.steps:
                 outputs = self.train_share if step is tower.steps[-1] else 1
-                numbers += self._step(step, rows, outputs, share)
+                numbers += self._step(step, rows, outputs, share, tower.features)
                 widest = max(widest, rows * max(step.width, _widest(step.post)))
             last = _kept(tower.head, tower.head.width) + 2 * tower.head.width + 3 * tower.classifier.width
             numbers += rows * self.train_share * (last + (len(tower.read) - 1) * tower.head.width)
         return 4 * share * (numbers + IN_FLIGHT * widest)
 
-    def _features(self, share: float) -> float:
+    def _features(self, tower: Tower, share: float) -> float:
         """The numbers that a row of features takes. One of a sparse matrix has its column and its place too."""
         x = self.scene.graph.x[:: max(self.scene.size(REAL) // 1000, 1)]
-        filled = (int(x.count_nonzero()) / len(x) + self.scene.architecture.encodings.width) / self.scene.features
-        return self.scene.features * (1 if share < 1 or filled > SPARSE_BELOW else 4 * filled)
+        zeros = (tower.layout.options.reads != "encodings") * (x.numel() - int(x.count_nonzero())) / len(x)
+        filled = 1 - zeros / tower.features
+        return tower.features * (1 if share < 1 or filled > SPARSE_BELOW else 4 * filled)
 
-    def _step(self, step: Step, rows: int, outputs: float, share: float) -> float:
+    def _step(self, step: Step, rows: int, outputs: float, share: float, features: int) -> float:
         # Features that enter a step as they are have been counted.
-        width = 0 if step.pre.width == self.scene.features != step.width else step.pre.width
+        width = 0 if step.pre.width == features != step.width else step.pre.width
         active, out = self._rows(step.layout.sets) or rows, outputs * (self._rows(step.layout.readers) or rows)
         numbers = active * (_kept(step.pre, width) + width) + out * _kept(step.post, max(step.widths, default=width))
         for expert, then in zip(step.experts, step.then, strict=True):
@@ -109,7 +110,7 @@ class Estimate:
         for tower in self.towers:
             rows, width = self._rows(tower.layout.sets), self.scene.architecture.model.width
             earlier = (len(tower.read) - 1) * (1 if tower.after else (1 - self.train_share) / 2) + tower.reads_first
-            most = max(most, rows * (2 * width + chunk * self.scene.features))
+            most = max(most, rows * (2 * width + chunk * tower.features))
             for step in tower.steps:
                 experts = [expert for expert in step.experts if isinstance(expert, Expert)]
                 wide = [e for e in experts if self._entries(e.options) > 4 * rows] or experts[:1]
