@@ -38,7 +38,8 @@ presets:
     model: {layers: 2, dropout: 0.7, norm: none, residual: none}
     model.towers.spread: {share: 1, layers: 6, weight_decay: 1e-2}
   computers:
-    model: {dropout: 0.4, label_input: 0.5}
+    model: {width: 128, dropout: 0.4, label_input: 0.5}
+    model.towers.spread: {layers: 4, readout.teleport: 0.3}
     train: {lr: 1e-2, weight_decay: 5e-5, patience: 60}
   photo:
     model: {width: 128, heads: 4, dropout: 0.3, label_input: 0.5}
