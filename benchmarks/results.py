@@ -9,6 +9,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import torch
 from filelock import FileLock
 from results_page import (
     ABLATIONS,
@@ -17,9 +18,10 @@ from results_page import (
     LEADS,
     MODELS,
     PAGE,
-    PUBLIC,
+    PLANETOID,
     PUBLISHED,
     SMALL,
+    TOWERS,
     TUNED,
     page,
     read,
@@ -28,8 +30,11 @@ from results_page import (
 
 import unimask
 from unimask.config.load import load_config
+from unimask.config.reading import read_file
 
 TRIALS = 8
+PROTOCOLS = read_file(FOLDER / "protocols.yaml")
+PUBLIC = ["cobformer", "gprgnn"]  # whose published figures are for Planetoid's own split
 OUT = Path("runs/results")
 
 
@@ -40,6 +45,27 @@ def as_published(model, data):
     return {"extends": model, "presets": None, **PUBLISHED["settings"].get(model, {}).get(data, {})}
 
 
+def drawn_labels(data):
+    """The graph with the split behind most published figures: 20 labels per class, drawn by torch with seed 123."""
+    graph, generator = unimask.load_graph(data), torch.Generator().manual_seed(123)
+
+    def shuffled(nodes):
+        return nodes[torch.randperm(len(nodes), generator=generator)]
+
+    classes = [shuffled((graph.y == label).argwhere()[:, 0]) for label in graph.y.unique()]
+    train, rest = torch.cat([nodes[:20] for nodes in classes]), shuffled(torch.cat([nodes[20:] for nodes in classes]))
+    for part, nodes in {"train": train, "val": rest[:500], "test": rest[500:1500]}.items():
+        graph[f"{part}_mask"] = torch.isin(torch.arange(graph.num_nodes), nodes)
+    return graph
+
+
+def unit_rows(data):
+    """The graph with each node's features divided by their sum."""
+    graph = unimask.load_graph(data)
+    graph.x = torch.nn.functional.normalize(graph.x, p=1)
+    return graph
+
+
 def keep(file, keys, rows):
     """Rows replace those with the same keys. Several studies may run side by side."""
     with FileLock(OUT / "lock"):
@@ -47,23 +73,23 @@ def keep(file, keys, rows):
         rows.drop_duplicates(keys, keep="last").sort_values(keys).convert_dtypes().to_csv(FOLDER / file, index=False)
 
 
-def score(study, data, name, config, runs):
-    (result,) = unimask.compare(config, data, runs=runs, out=OUT / data / name).attrs["results"]
+def score(study, data, name, config, runs, graph=None):
+    (result,) = unimask.compare(config, graph or data, runs=runs, out=OUT / data / name).attrs["results"]
     rows = pd.DataFrame(result["runs"])[["seed", "val", "test", "best_epoch", "epochs"]].round(5)
     rows = pd.DataFrame({"study": study, "data": data, "model": name, **rows})
     keep("scores.csv", ["study", "data", "model", "seed"], rows)
     print(f"{study}, {data}, {name}: val {rows.val.mean():.1%} over {runs} runs", flush=True)
 
 
-def search(data, name, config, seed=0, **options):
-    """No trial reads a test label."""
-    table = unimask.tune(config, data, trials=TRIALS, seed=seed, out=OUT / data / name, **options)
+def search(data, name, config, seed=0, trials=TRIALS, graph=None, **options):
+    """The trials, the best first. None reads a test label."""
+    table = unimask.tune(config, graph or data, trials=trials, seed=seed, out=OUT / data / name, **options)
     summary = table.attrs["summary"]
     rows = pd.DataFrame(summary["trials"]).drop(columns="error").round(5)
     rows = pd.DataFrame({"data": data, "model": name, "seed": seed, **rows, "values": rows["values"].map(json.dumps)})
     keep("trials.csv", ["data", "model", "seed", "trial"], rows)
     print(f"search, {data}, {name}: trial {summary['best']['trial']}, {summary['best']['values']}", flush=True)
-    return table.attrs["config"]
+    return table
 
 
 def zoo(data, only, runs):
@@ -76,16 +102,45 @@ def tune(data, only, runs):
     for name in only or TUNED:
         start = as_published(name, data)
         best = search(data, name, start, overrides={"model.width": load_config(start).config.model.width})
-        score("tune", data, name, best, runs or 3)
+        score("tune", data, name, best.attrs["config"], runs or 3)
 
 
 def published(data, only, runs):
     """Each baseline under the protocol of its published figure."""
     for name, figures in PUBLISHED["baselines"].items():
         if data in figures and data in SMALL and name in (only or MODELS):
-            config, public = as_published(name, data), data in PUBLIC
-            config |= {"data.split": "public"} if public else {}
-            score("published", data, name, config, runs or (3 if public else splits(data)))
+            protocol, graph = PROTOCOLS.get(name, {}), None
+            config = as_published(name, data) | protocol.get("all", {}) | protocol.get(data, {})
+            if data in PLANETOID and name in PUBLIC:
+                config["data.split"] = "public"
+            elif data in PLANETOID:
+                graph = drawn_labels(data)
+            elif name == "sgformer":
+                graph = unit_rows(data)
+            if "search" in config:
+                config = search(data, f"published/{name}", config, trials=12, graph=graph).attrs["config"]
+            score("published", data, name, config, runs or (3 if data in PLANETOID else splits(data)), graph)
+
+
+def rival(data, only, runs):
+    """GCN* on a larger budget. The best of one split is partly luck, so the best five meet its preset on five."""
+    space = read_file(FOLDER / "rival.yaml")
+    trials = search(data, "rival", space, trials=48).query("state == 'finished'")[list(space.pop("search"))]
+    finalists = [{"extends": "gcn_star"}, *(space | values for values in trials.head(5).to_dict("records"))]
+    vals = [
+        sum(search(data, f"rival/{place}", config, seed, trials=1).val.iloc[0] for seed in range(5))
+        for place, config in enumerate(finalists)
+    ]
+    score("rival", data, "gcn_star", finalists[vals.index(max(vals))], runs or splits(data))
+
+
+def towers(data, only, runs):
+    """Each tower of M3D+ alone."""
+    for name in only or TOWERS:
+        others = {f"model.towers.{other}": None for other in TOWERS if other != name}
+        unused = ["walk"] if name == "routed" else ["local", "cluster", "global"]
+        config = {"extends": "m3d_plus"} | others | {f"model.experts.{expert}": None for expert in unused}
+        score("towers", data, name, config, runs or splits(data))
 
 
 def ablations(data, only, runs):
@@ -107,7 +162,7 @@ def masks(data, only, runs):
 
 
 def main():
-    studies = {study.__name__: study for study in (zoo, tune, published, ablations, clusters, masks)}
+    studies = {study.__name__: study for study in (zoo, tune, published, rival, towers, ablations, clusters, masks)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", nargs="?", choices=studies)
     parser.add_argument("data", nargs="*")

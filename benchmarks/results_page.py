@@ -21,9 +21,10 @@ MODELS = [name for name in zoo_files() if "/" not in name]
 ABLATIONS = [name for name in zoo_files() if name.startswith("ablations/")]
 TUNED = ["m3dphormer", "goat", "cobformer", "exphormer", "graph_vit", "gcn_star"]
 LEADS = ["m3d_plus", "m3dphormer", "gcn_star"]
+TOWERS = ["routed", "spread", "profile"]
 CLUSTERS = ["16", "32", "64", "128", "256"]
 SMALL = ["cora", "citeseer", "squirrel", "chameleon"]
-PUBLIC = ["cora", "citeseer"]  # whose published baselines have 20 labels per class
+PLANETOID = ["cora", "citeseer"]  # whose published baselines have 20 labels per class
 MISSING = "not measured"
 
 
@@ -73,18 +74,25 @@ def table(header, rows):
 def leads():
     rows, means = [], []
     for data, figure in PAPER.items():
-        ours, *others = every = [tests("zoo", data, name, splits(data)) for name in LEADS]
+        every = [tests("zoo", data, name, splits(data)) for name in LEADS]
+        every.append(tests("rival" if data in SMALL else "zoo", data, "gcn_star"))
         if all(map(len, every)):
             means.append([*(test.mean() for test in every), figure])
-            gaps = [interval(**change(ours, other)) for other in others]
+            gaps = [interval(**change(every[0], other)) for other in every[1::2]]
             rows.append([data, splits(data), *(spread(test, splits(data)) for test in every), *gaps, f"*{figure:.2f}*"])
         else:
-            rows.append([data, 0, *[MISSING] * len(LEADS), "", "", f"*{figure:.2f}*"])
-    ours, *others, figure = np.mean(means, 0)
-    gaps = [f"{ours - other:+.2f}" for other in others]
-    rows.append([f"mean of {len(means)}", "", *(f"{m:.2f}" for m in (ours, *others)), *gaps, f"*{figure:.2f}*"])
-    names = ["M3D+", "M3Dphormer", "GCN\\*"]
-    return table(["Data", "Runs", *names, *(f"M3D+ less {name}" for name in names[1:]), "*Published M3Dphormer*"], rows)
+            rows.append([data, 0, *[MISSING] * len(every), "", "", f"*{figure:.2f}*"])
+    *every, figure = np.mean(means, 0)
+    gaps = [f"{every[0] - other:+.2f}" for other in every[1::2]]
+    rows.append([f"mean of {len(means)}", "", *(f"{mean:.2f}" for mean in every), *gaps, f"*{figure:.2f}*"])
+    names = ["M3D+", "M3Dphormer", "GCN\\*", "GCN\\* tuned further"]
+    header = ["Data", "Runs", *names, *(f"M3D+ less {name}" for name in names[1::2]), "*Published M3Dphormer*"]
+    return table(header, rows)
+
+
+def towers():
+    rows = [[f"`{name}` alone", *(spread(tests("towers", data, name)) for data in SMALL)] for name in TOWERS]
+    return table(["Tower", *SMALL], [*rows, ["all three", *(spread(tests("zoo", data, "m3d_plus")) for data in SMALL)]])
 
 
 def reproduction():
@@ -112,7 +120,7 @@ def baselines():
         if (figure := PUBLISHED["baselines"][name].get(data)) is None:
             return ""
         test = tests("published", data, name)
-        if not len(test) and data not in PUBLIC:  # where the protocols are the same
+        if not len(test) and data not in PLANETOID:  # where the protocols are the same
             test = tests("zoo", data, name)
         mark = "**" * bool(test.mean() < figure - 2)
         ours = f"{mark}{test.mean():.1f}{mark} ({len(test)})" if len(test) else MISSING
@@ -171,12 +179,14 @@ def budgets():
     rows = [
         ["M3D+: mask search", *counted("masks", ["seed", "trial"])],
         ["M3D+: settings tried one by one", *counted("m3d_plus", "trial")],
+        ["M3D+: votes of towers already trained", *counted("m3d_plus/mixes", "trial")],
         ["M3Dphormer's presets", *(PUBLISHED["unfused_trials"][data] for data in sets)],
         ["Each model on the equal budget", *counted("gcn_star", "trial")],
+        ["GCN\\* tuned further, on top of those", *counted("rival", "trial")],
     ]
     return table(["Settings tried", *sets], rows)
 
 
 def page():
-    tables = leads, reproduction, zoo, baselines, ablations, clusters, masks, budgets
+    tables = leads, towers, reproduction, zoo, baselines, ablations, clusters, masks, budgets
     return (FOLDER / "page.md").read_text().format(**{make.__name__: make() for make in tables})
