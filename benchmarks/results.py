@@ -45,6 +45,11 @@ def as_published(model, data):
     return {"extends": model, "presets": None, **PUBLISHED["settings"].get(model, {}).get(data, {})}
 
 
+def with_protocol(model, data):
+    protocol = PROTOCOLS.get(model, {})
+    return as_published(model, data) | protocol.get("all", {}) | protocol.get(data, {})
+
+
 def drawn_labels(data):
     """The graph with the split behind most published figures: 20 labels per class, drawn by torch with seed 123."""
     graph, generator = unimask.load_graph(data), torch.Generator().manual_seed(123)
@@ -109,8 +114,7 @@ def published(data, only, runs):
     """Each baseline under the protocol of its published figure."""
     for name, figures in PUBLISHED["baselines"].items():
         if data in figures and data in SMALL and name in (only or MODELS):
-            protocol, graph = PROTOCOLS.get(name, {}), None
-            config = as_published(name, data) | protocol.get("all", {}) | protocol.get(data, {})
+            config, graph = with_protocol(name, data), None
             if data in PLANETOID and name in PUBLIC:
                 config["data.split"] = "public"
             elif data in PLANETOID:
@@ -123,10 +127,11 @@ def published(data, only, runs):
 
 
 def rival(data, only, runs):
-    """GCN* on a larger budget. The best of one split is partly luck, so the best five meet its preset on five."""
+    """GCN* on a larger budget. The best of one split is partly luck, so the finalists meet on five splits."""
     space = read_file(FOLDER / "rival.yaml")
     trials = search(data, "rival", space, trials=48).query("state == 'finished'")[list(space.pop("search"))]
-    finalists = [{"extends": "gcn_star"}, *(space | values for values in trials.head(5).to_dict("records"))]
+    best = [space | values for values in trials.head(5).to_dict("records")]
+    finalists = [{"extends": "gcn_star"}, *best, with_protocol("gcn_star", data)]
     vals = [
         sum(search(data, f"rival/{place}", config, seed, trials=1).val.iloc[0] for seed in range(5))
         for place, config in enumerate(finalists)

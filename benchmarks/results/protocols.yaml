@@ -42,13 +42,19 @@ sgformer:  # medium/run.sh of qitianwu/SGFormer, whose attention has no norm and
 # No single setting is published for the rest.
 goat:
   all: {model.init: glorot}
-  cora: &few_labels
+  cora:
     model.norm: none
     search:
       model.dropout: [0.5, 0.6, 0.7]
       train.lr: [3e-3, 1e-2]
       train.weight_decay: [5e-4, 1e-2]
-  citeseer: *few_labels
+  citeseer:
+    search:
+      model.norm: [batch, none]
+      model.dropout: [0.5, 0.7]
+      model.layers: [1, 2]
+      train.lr: [1e-3, 1e-2]
+      train.weight_decay: [5e-4, 1e-2]
   squirrel: &many_labels
     search:
       model.norm: [batch, none]
