@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch_geometric import nn as pyg
 from torch_geometric.nn.attention import PolynormerAttention, SGFormerAttention
-from torch_geometric.utils import remove_self_loops, to_undirected
+from torch_geometric.nn.models import Polynormer
+from torch_geometric.utils import add_self_loops, remove_self_loops, to_undirected
 
 from tests import small
 
@@ -24,6 +25,10 @@ def share(theirs, linear):
     theirs.weight = linear.weight
     if theirs.bias is not None:
         theirs.bias = linear.bias
+
+
+def shared(model, theirs):
+    return set(model.parameters()) & set(theirs.parameters())
 
 
 def test_gcn(mode):
@@ -100,3 +105,38 @@ def test_polynormer_attention(mode):
         theirs.weight.data, theirs.bias.data = layer.weight.data[order], layer.bias.data[order]
     attention.lin_out.weight.data, attention.lin_out.bias.data = out.weight.data[:, order], out.bias.data
     torch.testing.assert_close(run(), attention(X[None])[0], atol=1e-4, rtol=1e-4)
+
+
+def test_polynormer_local_layers(mode):
+    config = {"extends": "polynormer", "model": {"experts.global": None, "input": [], "layers": 2}}
+    model = small.model(config, GRAPH, engine__mode=mode)
+    (tower,), theirs = model.towers, Polynormer(16, 8, 3, 2, heads=2, beta=0.5, post_bn=False, local_attn=True).eval()
+    for n, (step,) in enumerate(tower.layers):
+        score, conv, (added, _, blend) = step.experts[0].score, theirs.local_convs[n], step.post
+        score.key.bias.data.zero_()
+        blend.balance.data.zero_()  # PyG's beta is not learned
+        conv.lin.weight, (conv.att_dst.data[0], conv.att_src.data[0]) = score.key.weight, score.a.data
+        share(theirs.lins[n], added.residual)
+        share(theirs.h_lins[n], blend.inner[0].inner[0])
+        share(theirs.lns[n], blend.inner[1])
+    share(theirs.pred_local, tower.classifier)
+    got = model.outputs(model.scene.everyone).logits.log_softmax(1)
+    small.assert_same(got, theirs(X, add_self_loops(EDGES, num_nodes=len(X))[0], None), shared(model, theirs))
+
+
+def test_graphgps_layer(mode):
+    config = {"extends": "graphgps", "encodings": None, "model": {"input": [], "layers": 1}}
+    model = small.model(config, GRAPH, engine__mode=mode)
+    (step,), theirs = model.towers[0].layers[0], pyg.GPSConv(16, pyg.GCNConv(16, 16), heads=2).eval()
+    (attention, local), (after_attention, after_local), (ffn, norm) = step.experts, step.then, step.post
+    maps = attention.score.query, attention.score.key, attention.value
+    theirs.attn.in_proj_weight.data = torch.cat([linear.weight.data for linear in maps])
+    theirs.attn.in_proj_bias.data = torch.cat([linear.bias.data for linear in maps])
+    theirs.conv.lin.weight, theirs.conv.bias = local.value.weight, local.value.bias
+    share(theirs.attn.out_proj, after_attention[0])
+    share(theirs.mlp[0], ffn.inner[0])
+    share(theirs.mlp[3], ffn.inner[2])
+    for their_norm, layer in [(theirs.norm1, after_local[1]), (theirs.norm2, after_attention[2]), (theirs.norm3, norm)]:
+        their_norm.module.load_state_dict(layer.state_dict())
+    got = model.outputs(model.scene.everyone, embeddings=True).embeddings
+    small.assert_same(got, theirs(X, EDGES), shared(model, theirs))
