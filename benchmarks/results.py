@@ -9,6 +9,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import results_peers
 import torch
 from filelock import FileLock
 from results_page import (
@@ -80,10 +81,14 @@ def keep(file, keys, rows):
 
 def score(study, data, name, config, runs, graph=None):
     (result,) = unimask.compare(config, graph or data, runs=runs, out=OUT / data / name).attrs["results"]
-    rows = pd.DataFrame(result["runs"])[["seed", "val", "test", "best_epoch", "epochs"]].round(5)
+    keep_scores(study, data, name, result["runs"])
+
+
+def keep_scores(study, data, name, runs):
+    rows = pd.DataFrame(runs)[["seed", "val", "test", "best_epoch", "epochs"]].round(5)
     rows = pd.DataFrame({"study": study, "data": data, "model": name, **rows})
     keep("scores.csv", ["study", "data", "model", "seed"], rows)
-    print(f"{study}, {data}, {name}: val {rows.val.mean():.1%} over {runs} runs", flush=True)
+    print(f"{study}, {data}, {name}: val {rows.val.mean():.1%} over {len(runs)} runs", flush=True)
 
 
 def search(data, name, config, seed=0, trials=TRIALS, graph=None, **options):
@@ -124,6 +129,16 @@ def published(data, only, runs):
             if "search" in config:
                 config = search(data, f"published/{name}", config, trials=12, graph=graph).attrs["config"]
             score("published", data, name, config, runs or (3 if data in PLANETOID else splits(data)), graph)
+
+
+def peers(data, only, runs):
+    """PyTorch Geometric's layers, with the split and the settings that `published` gave ours."""
+    graph = drawn_labels(data)
+    for name in only or results_peers.NETWORKS:
+        trials = read("trials.csv").query(f"data == @data and model == 'published/{name}' and state == 'finished'")
+        chosen = json.loads(trials.at[trials.val.idxmax(), "values"]) if len(trials) else {}
+        config = load_config(with_protocol(name, data), data, chosen).config
+        keep_scores("peers", data, name, [results_peers.train(name, config, graph, seed) for seed in range(runs or 3)])
 
 
 def rival(data, only, runs):
@@ -167,7 +182,8 @@ def masks(data, only, runs):
 
 
 def main():
-    studies = {study.__name__: study for study in (zoo, tune, published, rival, towers, ablations, clusters, masks)}
+    every = zoo, tune, published, peers, rival, towers, ablations, clusters, masks
+    studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", nargs="?", choices=studies)
     parser.add_argument("data", nargs="*")

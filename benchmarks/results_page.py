@@ -130,6 +130,14 @@ def baselines():
     return table(["Model", *sets], [[f"`{name}`", *(cell(name, d) for d in sets)] for name in PUBLISHED["baselines"]])
 
 
+def peers():
+    rows = []
+    for name, data in scores().query("study == 'peers'").groupby(["model", "data"]).groups:
+        ours, theirs = (spread(tests(study, data, name)) for study in ("published", "peers"))
+        rows.append([f"`{name}`", data, ours, theirs, f"*{PUBLISHED['baselines'][name][data]:.1f}*"])
+    return table(["Model", "Data", "Ours", "PyG's layers", "*Published*"], rows)
+
+
 def ablations():
     rows = []
     for data, figures in PUBLISHED["ablations"].items():
@@ -188,5 +196,5 @@ def budgets():
 
 
 def page():
-    tables = leads, towers, reproduction, zoo, baselines, ablations, clusters, masks, budgets
+    tables = leads, towers, reproduction, zoo, baselines, peers, ablations, clusters, masks, budgets
     return (FOLDER / "page.md").read_text().format(**{make.__name__: make() for make in tables})

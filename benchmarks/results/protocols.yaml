@@ -48,23 +48,25 @@ goat:
       model.dropout: [0.5, 0.6, 0.7]
       train.lr: [3e-3, 1e-2]
       train.weight_decay: [5e-4, 1e-2]
-  citeseer:
-    search:
-      model.norm: [batch, none]
-      model.dropout: [0.5, 0.7]
-      model.layers: [1, 2]
-      train.lr: [1e-3, 1e-2]
-      train.weight_decay: [5e-4, 1e-2]
-  squirrel: &many_labels
+  citeseer: {model: {norm: layer, width: 256, dropout: 0.8}, train.weight_decay: 1e-2}
+  squirrel:
     search:
       model.norm: [batch, none]
       model.dropout: [0.5, 0.7]
       model.layers: [1, 2]
       train.lr: [1e-3, 1e-2]
       train.weight_decay: [0, 5e-4]
-  chameleon: *many_labels
+  chameleon:  # edges in place of sampled hops, as the GOAT in LUOyk1999/tunedGNN has
+    model.experts.local: {mask: A, terms: [], resample: false}
+    model.layers: 2
+    train.lr: 5e-3
 exphormer:
-  all: &gps
+  cora: &wide_and_long
+    model: {experts.local.init: glorot, input: [linear], norm: layer, layers: 6, width: 256, dropout: 0.7}
+    train: {optimizer: adam, lr: 5e-3, weight_decay: 1e-2, epochs: 400, patience: null}
+  citeseer: *wide_and_long
+graphgps:
+  cora: &gps
     model.experts.local.init: glorot
     train.optimizer: adam
     train.patience: 30
@@ -74,8 +76,6 @@ exphormer:
       model.layers: [2, 3, 4]
       train.lr: [3e-3, 1e-2]
       train.weight_decay: [5e-4, 1e-2]
-graphgps:
-  cora: *gps
   citeseer: *gps
 nagphormer:
   cora: &hops
@@ -87,12 +87,16 @@ nagphormer:
       train.lr: [1e-3, 1e-2]
       train.weight_decay: [5e-4, 1e-2]
   citeseer: *hops
-polynormer:  # the script behind its figures, in LUOyk1999/tunedGNN, never turns the global layers on
+polynormer:  # polynormer_cora.sh of LUOyk1999/tunedGNN, which never turns the global layers on
   all:
     model.experts.global: null
-    search:
-      model.layers: [2, 3, 5, 7]
-      model.dropout: [0.3, 0.4, 0.5, 0.6]
-      model.width: [64, 128]
-      train.lr: [5e-3, 1e-2]
-      train.weight_decay: [5e-4, 1e-2]
+    model.init: glorot
+    model.input: [linear, dropout]
+    model.heads: 1
+    model.layers: 7
+    model.width: 256
+    model.dropout: 0.7
+    train.lr: 5e-3
+    train.weight_decay: 1e-2
+    train.epochs: 500
+    train.patience: null
