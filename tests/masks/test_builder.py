@@ -21,9 +21,9 @@ from unimask.masks import (
     TooLarge,
     build_mask,
     functions,
+    partitions,
     pieces,
     sparse,
-    topology,
 )
 
 FOUR_PARTS = {"cluster": {"by": "metis", "count": 4}}
@@ -227,7 +227,7 @@ def test_label_free_masks_are_built_once_per_graph(make_graph):
 
 
 def test_sizes_cost_nothing_for_a_set_that_no_mask_uses(make_graph, monkeypatch):
-    monkeypatch.setattr(topology, "_cut", None)
+    monkeypatch.setattr(partitions, "_cut", None)
     algebra = Algebra({"parts": Metis(count=4), "hop": Hops(count=2), "centroid": KMeans(count=99)})
     sizes = Builder(algebra, make_graph(10)).mask("M_g2 | M_g3").sizes
     assert list(sizes.items()) == [("real", 10), ("parts", 4), ("hop", 20), ("centroid", 10), ("label", 3), ("hub", 1)]

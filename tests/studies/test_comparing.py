@@ -112,8 +112,8 @@ def test_an_interruption_keeps_what_has_finished(tmp_path, monkeypatch):
 
 
 def test_a_partition_is_built_once_for_a_study(monkeypatch):
-    cuts, cut = [], topology._load_or_cut
-    monkeypatch.setattr(topology, "_load_or_cut", lambda *given: cuts.append(given[1]) or cut(*given))
+    cuts, cut = [], topology.cut_into_parts
+    monkeypatch.setattr(topology, "cut_into_parts", lambda *given: cuts.append(given[1]) or cut(*given))
     unimask.compare(THREE, graph(), runs=2, sweep={"train.lr": [0.01, 0.02]})
     assert cuts == [4]
 

@@ -31,7 +31,7 @@ def test_a_run_that_cannot_fit_is_refused_at_once_with_a_batch_that_can(limit, m
         raise InterruptedError("it has begun to work")
 
     graph = small.graph(20_000)
-    monkeypatch.setattr(topology, "_load_or_cut", cut)
+    monkeypatch.setattr(topology, "cut_into_parts", cut)
     limit(1)
     with pytest.raises(InputError, match=r"in full batch, .* about \d\.\d GB .* 1\.0 GB is available") as refusal:
         run()

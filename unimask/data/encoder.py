@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["number", "date", "vector", "category", "text"]
+LabelType = Literal["class", "number", "multilabel"]
 
 
 class Saved(BaseModel):
@@ -32,7 +33,10 @@ class Encoder(Saved):
     """Where the features came from: a matrix, columns of the node table, feature ids in JSON, or the edges."""
     features: int = 0
     edge_features: int = 0
+    label_type: LabelType = "class"
     classes: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    """The names of the numbers to predict."""
     columns: tuple[ColumnCode, ...] = ()
     edge_columns: tuple[ColumnCode, ...] = ()
     tokens: tuple[str, ...] = ()

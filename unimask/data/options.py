@@ -5,13 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
-from unimask.data.encoder import Kind
+from unimask.data.encoder import LabelType
+from unimask.data.table_options import TableOptions
 from unimask.options import Options
 
 FEATURE_FILES = (".npy", ".json")
-
-Column = str | int
-"""A column's name, or its position: 0 is the first and -1 the last."""
 
 
 class Shares(Options):
@@ -38,7 +36,7 @@ def _form_of_split(given: Any) -> str:
 SplitChoice = Annotated[Annotated[Shares, Tag("shares")] | Annotated[str, Tag("name")], Discriminator(_form_of_split)]
 
 
-class DataOptions(Options):
+class DataOptions(TableOptions):
     """Which graph to load, and how to read and split it."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -51,28 +49,8 @@ class DataOptions(Options):
     """The edge table: CSV, TSV or Parquet. Paths are relative to the file that names them."""
     nodes: str | None = None
     """The node table."""
-    source: Column | None = None
-    """The column of each edge's source. Default: one called source, src or from, else the first."""
-    target: Column | None = None
-    """The column of each edge's target. Default: one called target, dst or to, else the second."""
-    id: Column | None = None
-    """The column of each node's id. Default: the first."""
-    label: Column | None = None
-    """The column to predict. Default: one called label, class, target or y; without a header, the last."""
-    features: list[Column] | str | None = None
-    """A list of columns, an `.npy`, or JSON `{id: [feature ids]}`. Default: all the other columns."""
-    edge_features: list[Column] | None = None
-    """The columns of the edge table to encode. Default: all the others."""
-    types: dict[str, Kind] = Field(default_factory=dict)
-    """The kind of a column, where the inferred one is wrong, as in `{zip: category}`."""
-    header: bool | None = None
-    """Whether the tables start with a row of names. Default: inferred for each."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark. Default: inferred."""
-    day_first: bool | None = None
-    """Whether 01/02/2024 is in February. Default: inferred."""
-    encoding: str | None = None
-    """The text encoding, if it is none of UTF-8, UTF-16 and Windows-1252."""
+    label_type: LabelType | None = None
+    """Whether the label is one class, a number, or any count of classes. Default: inferred."""
     split: SplitChoice | None = None
     """Shares such as `{train: 0.6, val: 0.2}`, a column, `public` or `random`. Default: as supplied, else random."""
     metric: Literal["accuracy", "roc_auc", "pr_auc", "macro_f1"] | None = None

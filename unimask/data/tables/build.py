@@ -9,7 +9,8 @@ import numpy as np
 from unimask.data.arrays import from_arrays
 from unimask.data.encoder import Encoder
 from unimask.data.graph import UNLABELLED, Graph
-from unimask.data.options import Column, DataOptions
+from unimask.data.options import DataOptions
+from unimask.data.table_options import Column
 from unimask.data.tables import roles
 from unimask.data.tables.columns import Cells, read_columns
 from unimask.data.tables.features import learn_columns, read_feature_file, replay_columns, some

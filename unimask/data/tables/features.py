@@ -10,7 +10,8 @@ import numpy as np
 
 from unimask.data.arrays import matrix, reading_numpy, zeros
 from unimask.data.encoder import ColumnCode, Encoder
-from unimask.data.options import Column, DataOptions
+from unimask.data.options import DataOptions
+from unimask.data.table_options import Column
 from unimask.data.tables.columns import Cells, encode, fit, infer_kind, only_identifies, read_columns
 from unimask.data.tables.files import read_text
 from unimask.data.tables.table import Table

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from unimask.data.options import Column
+from unimask.data.table_options import Column
 from unimask.errors import InputError, suggest
 
 _SERIAL = count()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from unimask.errors import InputError
-from unimask.masks import Algebra, Builder, Metis, partition, topology
+from unimask.masks import Algebra, Builder, Metis, partition, partitions
 
 KARATE = np.array(nx.karate_club_graph().edges).T
 
@@ -27,7 +27,7 @@ def test_direction_repeats_and_self_loops_change_nothing(make_graph):
 
 @pytest.mark.parametrize("at_once", [10**9, 2000])
 def test_planted_parts_are_found_with_and_without_clumping(make_graph, monkeypatch, at_once):
-    monkeypatch.setattr(topology, "_METIS_ENTRIES", at_once)
+    monkeypatch.setattr(partitions, "_METIS_ENTRIES", at_once)
     random = np.random.default_rng(0)
     sources = random.integers(2000, size=20_000)
     targets = (sources + 4 * random.integers(500, size=20_000) + (np.arange(20_000) < 500)) % 2000
@@ -44,7 +44,7 @@ def test_halo_grows_each_part(make_graph):
 
 def test_parts_are_kept_on_disk_by_content(make_graph, monkeypatch, tmp_path):
     monkeypatch.setenv("UNIMASK_CACHE", str(tmp_path))
-    monkeypatch.setattr(topology, "_KEEP_ON_DISK", 0)
+    monkeypatch.setattr(partitions, "_KEEP_ON_DISK", 0)
     graph = make_graph(34, KARATE)
     parts = partition(graph, 4)
     (path,) = (tmp_path / "partitions").iterdir()
