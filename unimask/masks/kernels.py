@@ -7,11 +7,12 @@ from numba import njit
 from numba.cpython.unsafe import numbers
 from numpy import ndarray, uint64
 
-kernel = njit(cache=True, nogil=True)
+from unimask.kernel_cache import cached_njit
+
 trailing_zeros: Any = numbers.trailing_zeros
 
 
-@kernel
+@cached_njit
 def multiply(
     a_indptr: ndarray,
     a_indices: ndarray,
@@ -87,7 +88,7 @@ def _drain(bits: ndarray, word: Any, indices: ndarray, end: int) -> int:
     return end
 
 
-@kernel
+@cached_njit
 def choose(counts: ndarray, indptr: ndarray, first_row: int, key: uint64) -> ndarray:
     """For each row, as many distinct ranks below its count as `indptr` has room for, by Floyd's method.
 
@@ -119,7 +120,7 @@ def _mix(state: uint64) -> uint64:
     return state ^ (state >> uint64(31))
 
 
-@kernel
+@cached_njit
 def keep_nearest(scores: ndarray, top: int, left: int, best: ndarray, nearest: ndarray, worst: ndarray) -> None:
     """Offer each pair in a block of similarities, above the diagonal of the whole, to both of its nodes."""
     for i in range(len(scores)):
@@ -140,7 +141,7 @@ def keep_nearest(scores: ndarray, top: int, left: int, best: ndarray, nearest: n
                         worst[v] = _insert(best, nearest, v, u, run[j])
 
 
-@kernel
+@cached_njit
 def _insert(best: ndarray, nearest: ndarray, u: int, v: int, score: float) -> float:
     """Put v into u's falling list, after its equals. Returns the list's new last score."""
     place = best.shape[1] - 1
@@ -151,7 +152,7 @@ def _insert(best: ndarray, nearest: ndarray, u: int, v: int, score: float) -> fl
     return best[u, -1]
 
 
-@kernel
+@cached_njit
 def return_chances(
     indptr: ndarray, indices: ndarray, weights: ndarray, degrees: ndarray, count: int, floor: float
 ) -> ndarray:
@@ -192,7 +193,7 @@ def return_chances(
     return chances
 
 
-@kernel
+@cached_njit
 def join_neighbours(indptr: ndarray, indices: ndarray, order: ndarray, group: ndarray, room: int, rounds: int) -> None:
     """Label propagation: each node in turn joins the group that most of its neighbours are in, if that has room."""
     sizes = np.zeros(len(group), np.int32)

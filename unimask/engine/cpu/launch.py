@@ -24,6 +24,7 @@ from torch import Tensor
 
 from unimask.engine.cpu.vectors import INDEX, Built, Table, absent, nothing, primitive
 from unimask.engine.tape import recording
+from unimask.kernel_cache import cached_cfunc
 
 NUMBERS: dict[torch.dtype, Any] = {
     torch.float32: types.float32,
@@ -55,7 +56,9 @@ class Kernel:
     def __call__(self, tasks: int, *arguments: Any) -> None:
         words = [0, tasks]
         shapes = _pack(arguments, words)
-        entry = self.compiled.get(shapes) or self.compiled.setdefault(shapes, self._compile(shapes))
+        entry = self.compiled.get(shapes)
+        if entry is None:
+            entry = self.compiled.setdefault(shapes, self._compile(shapes))
         launch = partial(_in_threads, entry, array("q", words))
         launch()
         if tape := recording.get():
@@ -67,15 +70,19 @@ class Kernel:
 
         scope = {"__name__": __name__, "unpack": primitive(unpack), "claim": _claim, "body": inline(self.body)}
         names = ", ".join(f"arguments[{n}]" for n in range(len(shapes) - 1))  # Numba cannot inline a call with *
-        exec(compile(ENTRY.format(names), __file__, "exec"), scope)
-        # Numba keys its cache on the function's name, and notices changes to that function's file alone.
-        digest = hashlib.sha256(repr((self.body.__module__, shapes)).encode() + _sources()).hexdigest()[:16]
-        scope["entry"].__qualname__ = f"{self.body.__name__}_{digest}"
-        return numba.cfunc(types.void(types.CPointer(types.int64)), cache=True, error_model="numpy")(scope["entry"])
+        # Numba reads a function's lines from the file that it names, so this one must name no real file.
+        exec(compile(ENTRY.format(names), "<string>", "exec"), scope)
+        entry: Any = scope["entry"]
+        # The name finds the kernel on disk, and keeps its symbols apart from those of other shapes.
+        digest = hashlib.sha256(repr((self.body.__module__, self.body.__qualname__, shapes)).encode()).hexdigest()
+        entry.__name__ = self.body.__name__
+        entry.__qualname__ = f"{self.body.__name__}_{digest[:16]}"
+        return cached_cfunc(entry, types.void(types.CPointer(types.int64)), _sources())
 
 
 @cache
 def _sources() -> bytes:
+    """All the code that a kernel may inline."""
     here = Path(__file__).parent
     return b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "operands.py"])
 
@@ -132,7 +139,8 @@ def _unpack(context: Any, builder: ir.IRBuilder, shape: Any, cursor: list[Any]) 
         case str():
             return builder.bitcast(word(), context.get_value_type(kind))
         case (torch.dtype(), *inner):
-            data, step = builder.inttoptr(word(), context.get_value_type(kind.dtype).as_pointer()), word()
+            data = builder.inttoptr(word(), context.get_value_type(kind.dtype).as_pointer())
+            step = word()
             return cgutils.make_anonymous_struct(builder, [data, step]) if inner else data
     return context.make_tuple(builder, kind, [_unpack(context, builder, item, cursor) for item in shape[1:]])
 
@@ -147,12 +155,15 @@ def _openmp_team() -> Any:
     """The entry point of the OpenMP runtime that torch links, if it has the GNU interface."""
     team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     if team is not None:
-        team.argtypes, team.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
+        team.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+        team.restype = None
     return team
 
 
 def _in_threads(entry: Any, block: "array[int]") -> None:
-    block[0], words, threads = 0, block.buffer_info()[0], torch.get_num_threads() if block[1] > 1 else 1
+    block[0] = 0  # the next task
+    words = block.buffer_info()[0]
+    threads = torch.get_num_threads() if block[1] > 1 else 1
     if team := _openmp_team():
         team(entry.address, words, threads, 0)  # all threads or one: a smaller team would end torch's others
     else:
