@@ -47,8 +47,7 @@ def test_the_fingerprint_follows_the_content(save, change):
         ({"edges": None}, "has no 'edges'"),
         ({"node_features": [[0], [1], [np.inf], [0]]}, "inf in row 2, column 0"),
         ({"node_features": np.array([{}] * 4)}, "not objects"),
-        ({"node_labels": [0, 0.5, 1, 1]}, "node 1 has the label 0.5"),
-        ({"node_labels": np.eye(4)}, "one class for each"),
+        ({"node_labels": [0, 1, 1]}, "one row for each of the 4 nodes"),
     ],
 )
 def test_mistakes(save, change, message):

@@ -57,6 +57,6 @@ def test_changes_to_the_data_count_and_leave_the_graph_alone():
     data.y[:] = 1
     data.train_mask = torch.arange(graph.nodes) < 5
     changed = load(data)
-    assert torch.equal(changed.x, 2 * graph.x) and changed.y.unique().tolist() == [1]
+    assert torch.equal(changed.x, 2 * graph.x) and changed.classes == graph.classes[1:2]
     assert split(changed, DataOptions(), 0).train.sum() == 5
     assert not changed.encoder.columns

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from unimask.data.encoder import Encoder
-from unimask.data.graph import UNLABELLED, Graph
+from unimask.data.encoder import Encoder, LabelType
+from unimask.data.graph import Graph, has_label
+from unimask.data.labels import MAX_CLASSES as MAX_CLASSES
+from unimask.data.labels import no_labels, read_labels
 from unimask.data.mapped import as_float32, blocks, is_large, read_member
 from unimask.data.splits import PARTS, supplied
 from unimask.data.structure import structural_features
 from unimask.errors import InputError
 
-MAX_CLASSES = 10_000
 MAX_CELLS = 2**32
 """In the feature matrix: 16 GiB."""
 
@@ -30,48 +31,83 @@ def from_arrays(
     y: np.ndarray | None,
     *,
     nodes: int | None = None,
+    label_type: LabelType | None = None,
     classes: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    keep_numbering: bool = False,
     edge_attr: np.ndarray | None = None,
+    edge_weight: np.ndarray | None = None,
     masks: dict[str, Any] | None = None,
     split_name: str = "supplied",
     encoder: Encoder | None = None,
     notes: Sequence[str] = (),
     **fields: Any,
 ) -> Graph:
-    """`place` names the source in errors. With the `encoder` of a trained run, labels and masks are not read."""
-    nodes = len(x) if x is not None else len(y) if y is not None else nodes
+    """The graph in these arrays, which it may keep without a copy. `place` names the source in errors.
+
+    Without a `label_type` it is inferred. Classes that no node has are left out, unless `keep_numbering` is set. With
+    the `encoder` of a trained run, labels and masks are not read. Other keywords are fields of `Graph`.
+    """
+    nodes = next((len(rows) for rows in (x, y) if rows is not None and rows.ndim), nodes)
     if not nodes:
         raise InputError(f"{place}: there are no nodes. Give features or labels, with one row for each node.")
+    notes = list(notes)
     edge_index = _edges(edge_index, nodes, place)
     structural = encoder.origin == "structure" if encoder else x is None or not x.size
     if structural:
         x = structural_features(edge_index, nodes)
-        notes = [*notes, f"features: none given, so {x.shape[1]} were computed from the degrees"]
+        notes.append(f"features: none given, so {x.shape[1]} were computed from the degrees")
     x = matrix(np.empty((nodes, 0)) if x is None else x, nodes, f"{place}: the features")
     if edge_attr is not None:
         edge_attr = matrix(edge_attr, edge_index.shape[1], f"{place}: the edge features")
-    widths = x.shape[1], 0 if edge_attr is None else edge_attr.shape[1]
+    edge_features = 0 if edge_attr is None else edge_attr.shape[1]
+    if edge_weight is not None:
+        edge_weight = _weights(edge_weight, edge_index.shape[1], place, notes)
+
     if encoder:
-        _check_width(widths[0], encoder.features, "features", place)
+        _check_width(x.shape[1], encoder.features, "features", place)
         if encoder.edge_features:
-            _check_width(widths[1], encoder.edge_features, "edge features", place)
-        y, masks = np.full(nodes, UNLABELLED), None
+            _check_width(edge_features, encoder.edge_features, "edge features", place)
+        labels = no_labels(encoder, nodes)
+        masks = None
     else:
-        y, classes = _labels(y, classes, nodes, place)
+        labels = read_labels(
+            y, nodes, place, label_type=label_type, classes=classes, targets=targets, keep_numbering=keep_numbering
+        )
         encoder = Encoder(
-            origin="structure" if structural else "array", features=widths[0], edge_features=widths[1], classes=classes
+            origin="structure" if structural else "array",
+            features=x.shape[1],
+            edge_features=edge_features,
+            label_type=labels.label_type,
+            classes=labels.classes,
+            targets=labels.targets,
         )
     return Graph(
         x=_tensor(x),
         edge_index=_tensor(edge_index),
-        y=_tensor(y),
-        classes=encoder.classes,
+        y=_tensor(labels.y),
+        label_type=labels.label_type,
+        classes=labels.classes,
+        targets=labels.targets,
         edge_attr=_tensor(edge_attr) if edge_attr is not None and encoder.edge_features else None,
-        splits=supplied(masks or {}, y, place, split_name),
+        edge_weight=None if edge_weight is None else _tensor(edge_weight),
+        splits=supplied(masks or {}, has_label(labels.y), place, split_name),
         encoder=encoder,
-        notes=tuple(notes),
+        notes=(*notes, *labels.notes),
         **{"name": place, **fields},
     )
+
+
+def _weights(values: np.ndarray, edges: int, place: str, notes: list[str]) -> np.ndarray | None:
+    """One weight for each edge. Values that cannot weigh an edge give None, and add a note."""
+    weights = matrix(values, edges, f"{place}: the edge weights")
+    if weights.shape[1] != 1:
+        notes.append(f"edge weights: each edge has {weights.shape[1]}, so they serve only as edge features")
+        return None
+    if (weights < 0).any():
+        notes.append("edge weights: some are negative, so they serve only as an edge feature")
+        return None
+    return np.array(weights[:, 0])
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:
@@ -124,25 +160,6 @@ def _edges(edge_index: np.ndarray, nodes: int, place: str) -> np.ndarray:
             "Add the node or remove the edge."
         )
     return edge_index.astype(np.int64, copy=False)
-
-
-def _labels(y: np.ndarray | None, names: Sequence[str], nodes: int, place: str) -> tuple[np.ndarray, tuple[str, ...]]:
-    if y is None:
-        return np.full(nodes, UNLABELLED), tuple(names)
-    if y.shape not in {(nodes,), (nodes, 1)}:
-        raise InputError(f"{place}: the labels have shape {y.shape}. Give one class for each of the {nodes} nodes.")
-    y = y.ravel()
-    if y.dtype.kind in "SUO":
-        text = y.astype(str)
-        found = np.unique(text[text != ""])
-        return np.where(text == "", UNLABELLED, np.searchsorted(found, text)), tuple(found.tolist())
-    y = np.where(y >= 0, y, np.int64(UNLABELLED))  # NaN too
-    if (wrong := (y != np.floor(y)) | (y >= MAX_CLASSES)).any():
-        raise InputError(
-            f"{place}: node {wrong.argmax()} has the label {y[wrong.argmax()]}. "
-            f"Number the classes from 0, below {MAX_CLASSES:,}, and give unlabelled nodes -1."
-        )
-    return y.astype(np.int64), (*names, *map(str, range(len(names), int(y.max()) + 1)))
 
 
 @contextmanager

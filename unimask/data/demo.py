@@ -31,4 +31,4 @@ def demo() -> Graph:
 
     follower = node[(seat > 0) & ~leads_pair]
     edges = both_ways(np.stack([follower - 1, follower]), len(node))
-    return from_arrays("demo", x, edges, y, columns={"kind": KINDS[kind]}, own=False)
+    return from_arrays("demo", x, edges, y, label_type="class", columns={"kind": KINDS[kind]}, own=False)

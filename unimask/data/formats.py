@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unimask.data.arrays import from_arrays, read_npz, reading_numpy
-from unimask.data.graph import Graph, both_ways
+from unimask.data.graph import Graph, both_ways, has_label
 from unimask.data.splits import PARTS, supplied
 
 PLANETOID_FILES = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
 PLANETOID_VALIDATION = 500
+AS_PUBLISHED: dict[str, Any] = {"label_type": "class", "keep_numbering": True}
 
 
 class Csr:
@@ -66,8 +67,9 @@ def planetoid(paths: list[Path]) -> Graph:
     edges = np.array([(node, other) for node, others in neighbours.items() for other in others]).T
     row, train = np.arange(nodes), len(train_y)
     val = (row >= train) & (row < min(train + PLANETOID_VALIDATION, known))
-    (public,) = supplied({"train": row < train, "val": val, "test": np.isin(row, test)}, y, str(paths[-1]), "public")
-    return from_arrays(str(paths[0].parent), x, both_ways(edges, nodes), y, public=public)
+    masks = {"train": row < train, "val": val, "test": np.isin(row, test)}
+    (public,) = supplied(masks, has_label(y), str(paths[-1]), "public")
+    return from_arrays(str(paths[0].parent), x, both_ways(edges, nodes), y, public=public, **AS_PUBLISHED)
 
 
 def amazon(paths: list[Path]) -> Graph:
@@ -76,13 +78,13 @@ def amazon(paths: list[Path]) -> Graph:
         x = _dense(file["attr_data"] > 0, file["attr_indices"], file["attr_indptr"], tuple(file["attr_shape"]))
         edges = np.stack([_rows(file["adj_indptr"]), file["adj_indices"]])
         y, classes = file["labels"], [str(name) for name in file.get("class_names", ())]
-    return from_arrays(str(paths[0]), x, both_ways(edges, len(x)), y, classes=classes)
+    return from_arrays(str(paths[0]), x, both_ways(edges, len(x)), y, classes=classes, **AS_PUBLISHED)
 
 
 def heterophilous(paths: list[Path]) -> Graph:
     arrays = read_npz(paths[0])
     arrays["edge_index"] = both_ways(arrays["edge_index"], len(arrays["y"]))
-    return from_arrays(str(paths[0]), **arrays)
+    return from_arrays(str(paths[0]), **arrays, **AS_PUBLISHED)
 
 
 def ogb(paths: list[Path]) -> Graph:
@@ -97,4 +99,4 @@ def ogb(paths: list[Path]) -> Graph:
         x, edges, y = table("raw/node-feat", np.float32), table("raw/edge").T, table("raw/node-label")
         rows = {part: table(f"split/time/{name}") for part, name in zip(PARTS, ("train", "valid", "test"), strict=True)}
     masks = {part: np.isin(np.arange(len(x)), rows[part]) for part in PARTS}
-    return from_arrays(str(paths[0]), x, edges, y, masks=masks)
+    return from_arrays(str(paths[0]), x, edges, y, masks=masks, **AS_PUBLISHED)

@@ -1,16 +1,18 @@
 """The graph and the split that the rest of the package works on."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from unimask.data.encoder import Encoder
+from unimask.data.encoder import Encoder, LabelType
 
 UNLABELLED = -1
+DEFAULT_METRICS = {"class": "accuracy", "number": "mae", "multilabel": "roc_auc"}
 
 
 class Split(NamedTuple):
@@ -32,9 +34,21 @@ class Graph:
     edge_index: Tensor
     """[2, edges], int64, as stored: sources, then targets."""
     y: Tensor
-    """[nodes], int64: an index into `classes`, or UNLABELLED."""
+    """By `label_type`:
+
+    class: [nodes], int64. An index into `classes`, or UNLABELLED.
+    number: [nodes, targets], float64, with NaN for a missing cell.
+    multilabel: [nodes, classes], float32, of 0, 1 and NaN.
+    """
     classes: tuple[str, ...]
-    metric: str = "accuracy"
+    """The names of the classes. Empty for numbers."""
+    metric: str = ""
+    """Left out, it is the usual one for the label type."""
+    label_type: LabelType = "class"
+    targets: tuple[str, ...] = ()
+    """The names of the numbers to predict. Empty for classes."""
+    edge_weight: Tensor | None = None
+    """[edges], float32, finite and not negative. Sources put it among the edge features too."""
     edge_attr: Tensor | None = None
     """[edges, edge features], float32."""
     columns: dict[str, np.ndarray] = field(default_factory=dict)
@@ -52,9 +66,29 @@ class Graph:
     own: bool = True
     """False for the named sets and the demo."""
 
+    def __post_init__(self) -> None:
+        if not self.metric:
+            object.__setattr__(self, "metric", DEFAULT_METRICS[self.label_type])
+
     @property
     def nodes(self) -> int:
         return len(self.x)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of what a model puts out for each node: the targets, or else the classes."""
+        return self.targets if self.label_type == "number" else self.classes
+
+    @property
+    def labelled(self) -> Tensor:
+        """[nodes], Boolean: whether any of a node's label is present."""
+        return torch.from_numpy(has_label(self.y.numpy()))
+
+    def with_labels_of(self, mask: Tensor) -> "Graph":
+        """A copy in which only the nodes in the Boolean `mask` keep their labels."""
+        y = self.y.clone()
+        y[~mask.cpu()] = UNLABELLED if self.label_type == "class" else torch.nan
+        return replace(self, y=y)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -68,15 +102,22 @@ class Graph:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that a run can depend on."""
+        """A hash of all that a run can depend on. The edge weights count as the edge feature that they also are."""
         tensors = [self.x, self.edge_index, self.y, self.edge_attr]
         tensors += [mask for split in (*self.splits, self.public) if split for mask in split[:3]]
         digest = hashlib.sha256(repr((self.classes, list(self.columns))).encode())
+        if self.label_type != "class":  # run folders hold hashes of graphs with classes, which must stay as they are
+            digest.update(repr((self.label_type, self.targets)).encode())
         for array in [*(tensor.numpy() for tensor in tensors if tensor is not None), *self.columns.values()]:
             is_text = array.dtype.kind not in "biuf"
             digest.update(repr(array.shape).encode())
             digest.update(repr(array.tolist()).encode() if is_text else np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def has_label(y: np.ndarray) -> np.ndarray:
+    """[nodes], Boolean, for a `Graph.y` of any label type."""
+    return y != UNLABELLED if y.ndim == 1 else ~np.isnan(y).all(axis=1)
 
 
 def distinct_pairs(edge_index: np.ndarray, nodes: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The `data:` section of a config."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
@@ -49,12 +49,14 @@ class DataOptions(TableOptions):
     """The edge table: CSV, TSV or Parquet. Paths are relative to the file that names them."""
     nodes: str | None = None
     """The node table."""
+    task: str | None = None
+    """What is predicted: `node`, or a plug-in task's name."""
     label_type: LabelType | None = None
     """Whether the label is one class, a number, or any count of classes. Default: inferred."""
     split: SplitChoice | None = None
     """Shares such as `{train: 0.6, val: 0.2}`, a column, `public` or `random`. Default: as supplied, else random."""
-    metric: Literal["accuracy", "roc_auc", "pr_auc", "macro_f1"] | None = None
-    """The score to report and to stop on. Default: a named set's usual one, else accuracy."""
+    metric: str | None = None
+    """The score to report and to stop on. Default: a named set's usual one, else accuracy, mae or roc_auc by label."""
 
     @field_validator("path", "edges", "nodes", "features", mode="before")
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from unimask.data.arrays import from_arrays, matrix
-from unimask.data.encoder import Encoder
+from unimask.data.encoder import Encoder, LabelType
 from unimask.data.graph import Graph
 from unimask.data.splits import PARTS, supplied
 from unimask.errors import InputError
@@ -27,6 +27,8 @@ def to_pyg(graph: Graph) -> "Data":
     data = Data(x=graph.x.clone(), edge_index=graph.edge_index.clone(), y=graph.y.clone())
     if graph.edge_attr is not None:
         data.edge_attr = graph.edge_attr.clone()
+    if graph.edge_weight is not None:
+        data.edge_weight = graph.edge_weight.clone()
     columns = {_attribute(name): name for name in graph.columns}
     for key, name in columns.items():
         values = graph.columns[name]
@@ -40,6 +42,9 @@ def to_pyg(graph: Graph) -> "Data":
     if graph.given_ids:
         data.ids = list(graph.given_ids)
     data.name, data.metric, data.classes = graph.name, graph.metric, list(graph.classes)
+    data.label_type = graph.label_type
+    if graph.targets:
+        data.targets = list(graph.targets)
     data.origin_ = Origin(graph, columns)
     return data
 
@@ -50,6 +55,7 @@ class Origin:
     def __init__(self, graph: Graph, columns: dict[str, str]) -> None:
         self.fingerprint, self.own, self.columns = graph.fingerprint, graph.own, columns
         self.encoder, self.notes = graph.encoder, graph.notes
+        self.weighted = graph.edge_weight is not None
         self.split_names = [split.name for split in graph.splits]
 
     def __repr__(self) -> str:
@@ -69,7 +75,7 @@ def name_of(data: "Data") -> str:
     return name if isinstance(name, str) else "graph"
 
 
-def from_pyg(data: "Data", encoder: Encoder | None) -> Graph:
+def from_pyg(data: "Data", encoder: Encoder | None, *, label_type: LabelType | None, keep_numbering: bool) -> Graph:
     given = data.to_dict()
     if "edge_index" not in given:
         raise InputError("Data: has no edge_index. Give one of shape (2, edges), which may be empty.")
@@ -82,11 +88,17 @@ def from_pyg(data: "Data", encoder: Encoder | None) -> Graph:
         _array(given["y"]) if "y" in given and not encoder else None,
         nodes=data.num_nodes,
         classes=[str(name) for name in given["classes"]] if isinstance(given.get("classes"), list) else (),
+        label_type=label_type or given.get("label_type"),
+        targets=given.pop("targets") if isinstance(given.get("targets"), list) else (),
+        keep_numbering=keep_numbering,
+        edge_weight=_array(given.pop("edge_weight") if origin and origin.weighted else given["edge_weight"])
+        if "edge_weight" in given
+        else None,
         edge_attr=_edge_features(given, edge_index.shape[-1], encoder),
         masks={part: _array(given[f"{part}_mask"]).T for part in PARTS if f"{part}_mask" in given},
         encoder=encoder,
         name=name_of(data),
-        metric=given["metric"] if isinstance(given.get("metric"), str) else "accuracy",
+        metric=given["metric"] if isinstance(given.get("metric"), str) else "",
         own=origin.own if origin else True,
     )
     per_node = {key: values for key, value in given.items() if (values := _per_node(value, graph.nodes)) is not None}
@@ -102,7 +114,7 @@ def from_pyg(data: "Data", encoder: Encoder | None) -> Graph:
     )
     if "public_split" in given and not encoder:
         masks = dict(zip(PARTS, _array(given["public_split"]).T, strict=True))
-        graph = replace(graph, public=supplied(masks, graph.y.numpy(), "Data", "public")[0])
+        graph = replace(graph, public=supplied(masks, graph.labelled.numpy(), "Data", "public")[0])
     # The tables' vocabularies describe these features only while nobody has changed them.
     if origin and not encoder and origin.fingerprint == graph.fingerprint:
         splits = tuple(split._replace(name=name) for split, name in zip(graph.splits, origin.split_names, strict=True))

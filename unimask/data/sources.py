@@ -16,15 +16,18 @@ from unimask.errors import InputError, suggest
 DEFAULTS = DataOptions()
 
 
-def load(source: Any = None, options: DataOptions = DEFAULTS, *, encoder: Encoder | None = None) -> Graph:
+def load(
+    source: Any = None, options: DataOptions = DEFAULTS, *, encoder: Encoder | None = None, keep_numbering: bool = False
+) -> Graph:
     """The graph in a named set, a folder of tables, an `.npz`, a `Data`, a networkx graph or pandas frames.
 
     Without a source it is the one that `options` names, or else the demo. With the `encoder` of a trained run it is
-    encoded as that run's graph was, and comes without labels.
+    encoded as that run's graph was, and comes without labels. With `keep_numbering`, class i is the label i of an
+    `.npz` or a `Data` even if that leaves some classes empty.
     """
     if isinstance(source, Graph):
         return source
-    graph = _read(_resolve(source, options), options, encoder)
+    graph = _read(_resolve(source, options), options, encoder, keep_numbering)
     return replace(graph, name=source_name(source, options), metric=options.metric or graph.metric)
 
 
@@ -65,19 +68,19 @@ def _is(source: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
 
 
-def _read(source: Any, options: DataOptions, encoder: Encoder | None) -> Graph:
+def _read(source: Any, options: DataOptions, encoder: Encoder | None, keep_numbering: bool) -> Graph:
     if isinstance(source, str):
-        graph = load_named(source)
-        if encoder is None:
-            return graph
-        arrays = graph.x.numpy(), graph.edge_index.numpy()
-        return from_arrays(
-            source, *arrays, None, encoder=encoder, columns=graph.columns, metric=graph.metric, own=False
-        )
+        return _named(source, options, encoder)
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
-        return from_arrays(str(source), **read_npz(source), encoder=encoder)
+        return from_arrays(
+            str(source),
+            **read_npz(source),
+            label_type=options.label_type,
+            encoder=encoder,
+            keep_numbering=keep_numbering,
+        )
     if _is(source, "torch_geometric.data", "Data"):
-        return from_pyg(source, encoder)
+        return from_pyg(source, encoder, label_type=options.label_type, keep_numbering=keep_numbering)
 
     from unimask.data import tables  # brings in duckdb and pandas
 
@@ -86,3 +89,23 @@ def _read(source: Any, options: DataOptions, encoder: Encoder | None) -> Graph:
     if _is(source, "networkx", "Graph"):
         return tables.from_networkx(source, options, encoder)
     return tables.from_frames(source, options, encoder)
+
+
+def _named(name: str, options: DataOptions, encoder: Encoder | None) -> Graph:
+    graph = load_named(name)
+    if encoder is None:
+        if options.label_type not in (None, graph.label_type):
+            raise InputError(
+                f"data.label_type: the labels of {name} are of type {graph.label_type}. Leave this key out."
+            )
+        return graph
+    return from_arrays(
+        name,
+        graph.x.numpy(),
+        graph.edge_index.numpy(),
+        None,
+        encoder=encoder,
+        columns=graph.columns,
+        metric=graph.metric if encoder.label_type == graph.label_type else "",
+        own=False,
+    )

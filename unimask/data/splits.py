@@ -32,7 +32,7 @@ def split(graph: Graph, options: DataOptions, seed: int) -> Split:
 
 def check_trainable(graph: Graph, chosen: Split) -> None:
     """Refuses a split that cannot be trained and scored. Masks and models can be built on any."""
-    if len(graph.y[graph.y != UNLABELLED].unique()) < 2:
+    if graph.label_type == "class" and len(graph.y[graph.y != UNLABELLED].unique()) < 2:
         raise InputError(f"{graph.name}: its labels hold fewer than two classes. Label nodes of at least two.")
     for part, mask in zip(PARTS, chosen[:3], strict=True):
         if not mask.any():
@@ -44,7 +44,7 @@ def check_trainable(graph: Graph, chosen: Split) -> None:
 
 def _random(graph: Graph, shares: Shares, seed: int) -> Split:
     # Not stratified: that would let the labels of test nodes decide which nodes train.
-    order = np.random.default_rng(seed % 2**64).permutation(np.flatnonzero(graph.y.numpy() != UNLABELLED))
+    order = np.random.default_rng(seed % 2**64).permutation(np.flatnonzero(graph.labelled.numpy()))
     test = shares.test or 1 - shares.train - shares.val
     ends = np.rint(np.cumsum([shares.train, shares.val, test]) * len(order)).astype(int)
     train, val, rest = (_mask(rows, graph.nodes) for rows in np.split(order, ends)[:3])
@@ -57,22 +57,22 @@ def _mask(rows: np.ndarray, nodes: int) -> Tensor:
     return torch.from_numpy(mask)
 
 
-def supplied(masks: dict[str, Any], y: np.ndarray, place: str, name: str = "supplied") -> tuple[Split, ...]:
+def supplied(masks: dict[str, Any], labelled: np.ndarray, place: str, name: str = "supplied") -> tuple[Split, ...]:
     """The splits in masks of shape [nodes] or [splits, nodes], by part. A part that is not given is drawn."""
     if not masks:
         return ()
     stacks = {part: np.atleast_2d(mask) for part, mask in masks.items()}
     count = max(map(len, stacks.values()))
     for part, stack in stacks.items():
-        if stack.shape not in {(1, len(y)), (count, len(y))} or not np.isin(stack, (0, 1)).all():
+        if stack.shape not in {(1, len(labelled)), (count, len(labelled))} or not np.isin(stack, (0, 1)).all():
             raise InputError(
                 f"{place}: the {part} mask is {stack.dtype} of shape {np.shape(masks[part])}. "
-                f"Give True or False for each of the {len(y)} nodes, and as many masks for each part."
+                f"Give True or False for each of the {len(labelled)} nodes, and as many masks for each part."
             )
     return tuple(
         _complete(
-            {part: stack[turn % len(stack)].astype(bool) & (y != UNLABELLED) for part, stack in stacks.items()},
-            y,
+            {part: stack[turn % len(stack)].astype(bool) & labelled for part, stack in stacks.items()},
+            labelled,
             place,
             name if count == 1 else f"{name} {turn + 1} of {count}",
         )
@@ -80,7 +80,7 @@ def supplied(masks: dict[str, Any], y: np.ndarray, place: str, name: str = "supp
     )
 
 
-def _complete(masks: dict[str, np.ndarray], y: np.ndarray, place: str, name: str) -> Split:
+def _complete(masks: dict[str, np.ndarray], labelled: np.ndarray, place: str, name: str) -> Split:
     uses = np.sum(list(masks.values()), axis=0)
     if uses.max() > 1:
         node = int(uses.argmax())
@@ -89,12 +89,12 @@ def _complete(masks: dict[str, np.ndarray], y: np.ndarray, place: str, name: str
     rows = {part: np.flatnonzero(mask) for part, mask in masks.items()}
     if missing := [part for part in PARTS if part not in masks]:
         shuffled = np.random.default_rng(0).permutation
-        free = shuffled(np.flatnonzero((uses == 0) & (y != UNLABELLED)))
+        free = shuffled(np.flatnonzero((uses == 0) & labelled))
         if missing == ["val"] and not len(free):
             rows["val"], rows["train"] = np.split(shuffled(rows["train"]), [len(rows["train"]) // 5])
         else:
             weights = np.cumsum([3 if part == "train" else 1 for part in missing])
             rows.update(zip(missing, np.split(free, len(free) * weights[:-1] // weights[-1]), strict=True))
         name += f", {' and '.join(missing)} drawn"
-    train, val, test = (_mask(rows[part], len(y)) for part in PARTS)
+    train, val, test = (_mask(rows[part], len(labelled)) for part in PARTS)
     return Split(train, val, test, name)
