@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -64,3 +66,9 @@ def test_they_are_checked_like_any(read, tmp_path):
         read(tmp_path, np.where(np.arange(50)[:, None] == 49, np.nan, X))
     with pytest.raises(InputError, match="not objects"):
         read(tmp_path, X.astype(object))
+
+
+def test_sorted_by_id_they_stay_on_disk(tmp_path):
+    graph = replace(from_npz(tmp_path, X), given_ids=[str(-row) for row in range(50)]).in_id_order()
+    assert torch.equal(graph.x, torch.tensor(X).float().flip(0))
+    assert is_on_disk(graph.x)

@@ -1,6 +1,5 @@
 """Arrays to a checked graph. Every source of data ends here."""
 
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -9,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from unimask.data.encoder import Encoder, LabelType
-from unimask.data.graph import Graph, has_label
+from unimask.data.graph import Graph, both_ways, has_label
 from unimask.data.labels import MAX_CLASSES as MAX_CLASSES
 from unimask.data.labels import no_labels, read_labels
-from unimask.data.mapped import as_float32, blocks, is_large, read_member
+from unimask.data.mapped import as_float32, as_tensor, blocks, is_large, read_member
 from unimask.data.splits import PARTS, supplied
 from unimask.data.structure import structural_features
 from unimask.errors import InputError
@@ -55,7 +53,7 @@ def from_arrays(
     edge_index = _edges(edge_index, nodes, place)
     structural = encoder.origin == "structure" if encoder else x is None or not x.size
     if structural:
-        x = structural_features(edge_index, nodes)
+        x = structural_features(both_ways(edge_index, nodes), nodes)
         notes.append(f"features: none given, so {x.shape[1]} were computed from the degrees")
     x = matrix(np.empty((nodes, 0)) if x is None else x, nodes, f"{place}: the features")
     if edge_attr is not None:
@@ -83,15 +81,15 @@ def from_arrays(
             targets=labels.targets,
         )
     return Graph(
-        x=_tensor(x),
-        edge_index=_tensor(edge_index),
-        y=_tensor(labels.y),
+        x=as_tensor(x),
+        edge_index=as_tensor(edge_index),
+        y=as_tensor(labels.y),
         label_type=labels.label_type,
         classes=labels.classes,
         targets=labels.targets,
-        edge_attr=_tensor(edge_attr) if edge_attr is not None and encoder.edge_features else None,
-        edge_weight=None if edge_weight is None else _tensor(edge_weight),
-        splits=supplied(masks or {}, has_label(labels.y), place, split_name),
+        edge_attr=as_tensor(edge_attr) if edge_attr is not None and encoder.edge_features else None,
+        edge_weight=None if edge_weight is None else as_tensor(edge_weight),
+        splits=supplied(masks or {}, has_label(labels.y), place, split_name, fields.get("given_ids")),
         encoder=encoder,
         notes=(*notes, *labels.notes),
         **{"name": place, **fields},
@@ -108,13 +106,6 @@ def _weights(values: np.ndarray, edges: int, place: str, notes: list[str]) -> np
         notes.append("edge weights: some are negative, so they serve only as an edge feature")
         return None
     return np.array(weights[:, 0])
-
-
-def _tensor(array: np.ndarray) -> torch.Tensor:
-    if isinstance(array, np.memmap):
-        with warnings.catch_warnings(action="ignore"):  # that it is read-only; nothing writes to a graph
-            return torch.from_numpy(np.require(array, requirements="C"))
-    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 
 
 def _check_width(found: int, trained: int, what: str, place: str) -> None:

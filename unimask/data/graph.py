@@ -1,6 +1,7 @@
 """The graph and the split that the rest of the package works on."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ import torch
 from torch import Tensor
 
 from unimask.data.encoder import Encoder, LabelType
+from unimask.data.mapped import as_tensor, take_rows
+from unimask.data.ordering import edge_order, id_order, moves_nothing
+from unimask.data.structure import structural_features
 
 UNLABELLED = -1
 DEFAULT_METRICS = {"class": "accuracy", "number": "mae", "multilabel": "roc_auc"}
@@ -22,6 +26,19 @@ class Split(NamedTuple):
     val: Tensor
     test: Tensor
     name: str
+
+    @classmethod
+    def of_rows(cls, parts: Sequence[np.ndarray], nodes: int, name: str) -> "Split":
+        """The split whose train, val and test nodes stand in these three arrays of rows."""
+        masks = np.zeros((3, nodes), bool)
+        for mask, rows in zip(masks, parts, strict=True):
+            mask[rows] = True
+        train, val, test = map(torch.from_numpy, masks)
+        return cls(train, val, test, name)
+
+    def reordered(self, rows: Tensor) -> "Split":
+        """The same split of a graph whose nodes are these rows."""
+        return Split(self.train[rows], self.val[rows], self.test[rows], self.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +82,8 @@ class Graph:
     """Lines that say what was inferred."""
     own: bool = True
     """False for the named sets and the demo."""
+    rows: Tensor | None = field(default=None, repr=False)
+    """[nodes], int64: the row at which each node stood in the user's data. None unless `in_id_order` moved nodes."""
 
     def __post_init__(self) -> None:
         if not self.metric:
@@ -89,6 +108,51 @@ class Graph:
         y = self.y.clone()
         y[~mask.cpu()] = UNLABELLED if self.label_type == "class" else torch.nan
         return replace(self, y=y)
+
+    def in_id_order(self) -> "Graph":
+        """The same graph with its nodes sorted by id, and its edges by their ends: one form for any order of rows.
+
+        A graph without ids, or one that is in order, is returned as it is.
+        """
+        if not self.given_ids:
+            return self
+        return self._with_nodes_sorted()._with_edges_sorted()
+
+    def _with_nodes_sorted(self) -> "Graph":
+        order = id_order(self.ids)
+        if moves_nothing(order):
+            return self
+        rows = torch.from_numpy(order)
+        edge_index = rows.argsort()[self.edge_index]
+        if self.encoder.origin == "structure":  # sums over neighbours, whose rounding follows their order
+            x = structural_features(both_ways(edge_index.numpy(), self.nodes), self.nodes)
+        else:
+            x = take_rows(self.x.numpy(), order)
+        return replace(
+            self,
+            x=as_tensor(x),
+            edge_index=edge_index,
+            y=self.y[rows],
+            columns=type(self.columns)({name: values[order] for name, values in self.columns.items()}),
+            given_ids=[self.ids[row] for row in order.tolist()],
+            splits=tuple(split.reordered(rows) for split in self.splits),
+            public=self.public.reordered(rows) if self.public else None,
+            rows=rows,
+            cache={},
+        )
+
+    def _with_edges_sorted(self) -> "Graph":
+        values = [tensor.numpy() for tensor in (self.edge_attr, self.edge_weight) if tensor is not None]
+        order = edge_order(self.edge_index.numpy(), self.nodes, values)
+        if moves_nothing(order):
+            return self
+        return replace(
+            self,
+            edge_index=self.edge_index[:, order],
+            edge_attr=None if self.edge_attr is None else as_tensor(take_rows(self.edge_attr.numpy(), order)),
+            edge_weight=None if self.edge_weight is None else self.edge_weight[order],
+            cache={},
+        )
 
     @cached_property
     def ids(self) -> list[str]:

@@ -3,11 +3,13 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import torch
 
 MAPPED_FROM = 1 << 28  # bytes
 _BLOCK = 1 << 22  # numbers
@@ -37,11 +39,32 @@ def read_member(npz: np.lib.npyio.NpzFile, key: str) -> np.ndarray:
 def as_float32(matrix: np.ndarray) -> np.ndarray:
     """With its rows contiguous, and on disk if the matrix is."""
     if isinstance(matrix, np.memmap) and not (matrix.dtype == np.float32 and matrix.flags.c_contiguous):
-        with suppress(OSError), _scratch() as path:
-            with path.open("wb") as file:
-                file.writelines(np.ascontiguousarray(matrix[rows], np.float32).data for rows in blocks(matrix))
-            return np.memmap(path, np.float32, "r", shape=matrix.shape)
+        with suppress(OSError):
+            return _on_disk((matrix[rows] for rows in blocks(matrix)), matrix.shape)
     return matrix.astype(np.float32, "C", copy=False)
+
+
+def take_rows(matrix: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """A float32 matrix with its rows in another order, on disk if it is large."""
+    if matrix.nbytes >= MAPPED_FROM:
+        with suppress(OSError):
+            return _on_disk((matrix[order[rows]] for rows in blocks(matrix)), matrix.shape)
+    return matrix[order]
+
+
+def as_tensor(array: np.ndarray) -> torch.Tensor:
+    """A tensor on the array's own memory, or on its file."""
+    if isinstance(array, np.memmap):
+        with warnings.catch_warnings(action="ignore"):  # that it is read-only; nothing writes to a graph
+            return torch.from_numpy(np.require(array, requirements="C"))
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+
+def _on_disk(pieces: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    with _scratch() as path:
+        with path.open("wb") as file:
+            file.writelines(np.ascontiguousarray(piece, np.float32).data for piece in pieces)
+        return np.memmap(path, np.float32, "r", shape=shape)
 
 
 @contextmanager

@@ -1,39 +1,15 @@
 """The `data:` section of a config."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import ConfigDict, field_validator
 
 from unimask.data.encoder import LabelType
+from unimask.data.split_forms import SplitChoice
 from unimask.data.table_options import TableOptions
-from unimask.options import Options
 
 FEATURE_FILES = (".npy", ".json")
-
-
-class Shares(Options):
-    """The shares of the labelled nodes in a random split."""
-
-    train: float = Field(0.6, gt=0, lt=1)
-    """The share to train on."""
-    val: float = Field(0.2, gt=0, lt=1)
-    """The share that picks the best epoch."""
-    test: float | None = Field(None, gt=0, lt=1)
-    """The share to report on. Default: all the rest."""
-
-    @model_validator(mode="after")
-    def _fit_in_the_whole(self) -> Self:
-        if self.train + self.val + (self.test or 1e-6) > 1 + 1e-9:
-            raise ValueError("train, val and test must each get a share, and add up to 1 at most. Lower one of them.")
-        return self
-
-
-def _form_of_split(given: Any) -> str:
-    return "shares" if isinstance(given, dict | Shares) else "name"
-
-
-SplitChoice = Annotated[Annotated[Shares, Tag("shares")] | Annotated[str, Tag("name")], Discriminator(_form_of_split)]
 
 
 class DataOptions(TableOptions):
@@ -54,7 +30,7 @@ class DataOptions(TableOptions):
     label_type: LabelType | None = None
     """Whether the label is one class, a number, or any count of classes. Default: inferred."""
     split: SplitChoice | None = None
-    """Shares such as `{train: 0.6, val: 0.2}`, a column, `public` or `random`. Default: as supplied, else random."""
+    """A form such as `{train: 0.6, val: 0.2}`, a column, `public` or `random`. Default: as supplied, else random."""
     metric: str | None = None
     """The score to report and to stop on. Default: a named set's usual one, else accuracy, mae or roc_auc by label."""
 

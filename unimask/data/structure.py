@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from unimask.data.graph import both_ways
-
 DEGREE_BINS = 12
 
 
-def structural_features(edge_index: np.ndarray, nodes: int) -> np.ndarray:
-    """Each node's degree, one-hot by power of two, and the log-degrees around it.
+def structural_features(undirected: np.ndarray, nodes: int) -> np.ndarray:
+    """Each node's degree, one-hot by power of two, and the log-degrees around it, from edges listed `both_ways`.
 
     Nothing is fitted or random, so a feature means the same on any graph and in any order of the nodes.
     """
-    node, neighbour = both_ways(edge_index, nodes)
+    node, neighbour = undirected
     degree = np.bincount(node, minlength=nodes)
 
     def neighbours_mean(values: np.ndarray) -> np.ndarray:
