@@ -1,8 +1,8 @@
 """The keys of `data:` that say how tables are read."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from unimask.data.encoder import Kind
 from unimask.options import Options
@@ -20,8 +20,10 @@ class TableOptions(Options):
     """The column of each edge's target. Default: one called target, dst or to, else the second."""
     id: Column | None = None
     """The column of each node's id. Default: the first."""
-    label: Column | None = None
-    """The column to predict. Default: one called label, class, target or y; without a header, the last."""
+    label: Column | list[Column] | None = None
+    """The column or columns to predict. Default: one called label, class, target or y; without a header, the last."""
+    unlabelled: list[str] | None = None
+    """The cells that mean "no label", beside the empty one. Default: `NaN`, `NULL`, `?` and `\\N`."""
     features: list[Column] | str | None = None
     """A list of columns, an `.npy`, or JSON `{id: [feature ids]}`. Default: all the other columns."""
     edge_features: list[Column] | None = None
@@ -36,3 +38,12 @@ class TableOptions(Options):
     """Whether 01/02/2024 is in February. Default: inferred."""
     encoding: str | None = None
     """The text encoding, if it is none of UTF-8, UTF-16 and Windows-1252."""
+
+    @field_validator("unlabelled", mode="before")
+    @classmethod
+    def _cells_as_text(cls, given: Any) -> Any:
+        """YAML reads `-1` as a number and `NULL` as nothing, but here they are the text of a cell."""
+        if given is None or isinstance(given, dict):
+            return given
+        cells = given if isinstance(given, list | tuple) else [given]
+        return ["NULL" if cell is None else str(cell) for cell in cells]

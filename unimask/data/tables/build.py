@@ -8,12 +8,15 @@ import numpy as np
 
 from unimask.data.arrays import from_arrays
 from unimask.data.encoder import Encoder
-from unimask.data.graph import UNLABELLED, Graph
+from unimask.data.graph import Graph, has_label
+from unimask.data.labels import Labels
 from unimask.data.options import DataOptions
 from unimask.data.table_options import Column
 from unimask.data.tables import roles
 from unimask.data.tables.columns import Cells, read_columns
-from unimask.data.tables.features import learn_columns, read_feature_file, replay_columns, some
+from unimask.data.tables.features import learn_columns, read_feature_file, replay_columns
+from unimask.data.tables.label_columns import label_columns
+from unimask.data.tables.labels import read_labels
 from unimask.data.tables.table import Table, plain
 from unimask.errors import InputError, suggest
 
@@ -32,8 +35,7 @@ class Columns(dict[str, np.ndarray]):
 class Answers:
     """What a model must not see as input: the labels, the split, and the columns that hold them."""
 
-    y: np.ndarray | None = None
-    classes: list[str] = field(default_factory=list)
+    labels: Labels | None = None
     masks: dict[str, np.ndarray] = field(default_factory=dict)
     split_name: str = ""
     hidden: set[int | None] = field(default_factory=set)
@@ -45,6 +47,7 @@ def build(nodes: Table, edges: Table, options: DataOptions, encoder: Encoder | N
         raise InputError(f"{nodes.place}: is empty below its header. Give it one row for each node.")
     ends = roles.end_columns(edges, options)
     id_column, ids, edge_index = roles.link(nodes, edges, ends, options, encoder.id if encoder else None)
+    nodes.id_column = id_column
     roles.refuse_totals(nodes, id_column, ids, edge_index)
     columns = read_columns(nodes, nodes.others([id_column]), options)
     if encoder:
@@ -66,9 +69,11 @@ def build(nodes: Table, edges: Table, options: DataOptions, encoder: Encoder | N
         nodes.place,
         x,
         edge_index,
-        answers.y,
+        answers.labels.y if answers.labels else None,
         nodes=nodes.rows,
-        classes=answers.classes,
+        label_type=answers.labels.label_type if answers.labels else None,
+        classes=answers.labels.classes if answers.labels else (),
+        targets=answers.labels.targets if answers.labels else (),
         edge_attr=edge_attr if edge_attr.shape[1] else None,
         masks=answers.masks,
         split_name=answers.split_name,
@@ -106,15 +111,14 @@ def _listed(options: DataOptions) -> list[Column] | None:
 
 
 def _read_answers(nodes: Table, columns: list[Cells], id_column: int, options: DataOptions) -> Answers:
-    label = roles.label_column(nodes, options, id_column)
-    y, classes, respelled = roles.read_labels(nodes, label)
-    counts = [f"{name} ({n:,})" for name, n in zip(classes, np.bincount(y[y != UNLABELLED]), strict=True)]
-    note = f"label: '{nodes.names[label]}', with {some(counts)}; {np.count_nonzero(y == UNLABELLED):,} unlabelled"
-    answers = Answers(y, classes, hidden={label}, notes=[note, *respelled])
-    columns = [cells for cells in columns if cells.position != label]
+    positions = label_columns(nodes, columns, options)
+    labels = read_labels(read_columns(nodes, positions, options), options)
+    y, classes, label = labels.y, labels.classes, positions[0]
+    answers = Answers(labels, hidden=set(positions), notes=list(labels.notes))
+    columns = [cells for cells in columns if cells.position not in positions]
 
     if split := _split_column(nodes, columns, options):
-        answers.masks, answers.split_name = roles.read_split(split, y), f"column '{split.name}'"
+        answers.masks, answers.split_name = roles.read_split(split, has_label(y)), f"column '{split.name}'"
         answers.hidden.add(split.position)
         answers.notes.append(f"split: from '{split.name}'")
     listed = {nodes.find(name, "data.features") for name in _listed(options) or ()}
@@ -127,7 +131,7 @@ def _read_answers(nodes: Table, columns: list[Cells], id_column: int, options: D
         if roles.SPLIT_NAME.fullmatch(plain(cells.name)) or roles.is_split(cells):
             answers.hidden.add(cells.position)
             answers.notes.append(f"left out, as it looks like a split: {cells.name}")
-        elif roles.mirrors(cells, y):
+        elif y.ndim == 1 and roles.mirrors(cells, y):
             if roles.is_label_copy(cells, y, classes, nodes.names[label]):
                 answers.hidden.add(cells.position)
                 answers.notes.append(f"left out, as a copy of the label: {cells.name}")

@@ -86,9 +86,9 @@ def infer_kind(cells: Cells) -> Kind:
     is_code = ID_NAME.search(cells.name) or (
         not cells.is_plain_numbers and any(re.fullmatch(r"0\d+", level) for level in cells.levels[1])
     )
-    if not is_code and _mostly_readable(cells.numbers):
+    if not is_code and mostly_readable(cells.numbers):
         return "number"
-    if _mostly_readable(cells.dates):
+    if mostly_readable(cells.dates):
         return "date"
     codes, levels = cells.levels
     levels = [level for level in levels if level]
@@ -101,7 +101,7 @@ def infer_kind(cells: Cells) -> Kind:
     return "category" if words < 1.5 or (repeats >= 2 and words < 4) or (repeats >= 10 and words < 8) else "text"
 
 
-def _mostly_readable(read: np.ma.MaskedArray) -> bool:
+def mostly_readable(read: np.ma.MaskedArray) -> bool:
     """A few unreadable cells among many values are typos, to be reported; they do not make a column of categories."""
     good, bad = read.compressed(), np.ma.count_masked(read)
     good = good[~np.isnan(good)]

@@ -14,12 +14,8 @@ from unimask.data.options import DataOptions
 from unimask.data.table_options import Column
 from unimask.data.tables.columns import Cells, encode, fit, infer_kind, only_identifies, read_columns
 from unimask.data.tables.files import read_text
-from unimask.data.tables.table import Table
+from unimask.data.tables.table import Table, some
 from unimask.errors import InputError
-
-
-def some(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def learn_columns(

@@ -1,23 +1,21 @@
 """Which columns hold the ids, the ends of the edges, the label and the split, and what is in them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from unimask.data.arrays import MAX_CLASSES
 from unimask.data.graph import UNLABELLED
 from unimask.data.options import DataOptions
 from unimask.data.splits import PARTS
 from unimask.data.tables.columns import Cells
 from unimask.data.tables.files import Rows
+from unimask.data.tables.label_columns import LABEL_NAMES
 from unimask.data.tables.table import Table, plain
 from unimask.errors import InputError
 
 ID_NAMES = ("id", "node_id", "node")
-LABEL_NAMES = ("label", "class", "target", "y")
 END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
 PART_OF = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -30,7 +28,8 @@ NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 def is_node_header(rows: Rows, options: DataOptions) -> bool:
     first = rows[0]
-    given = [name for name in (options.id, options.label) if isinstance(name, str)]
+    labels = options.label if isinstance(options.label, list) else [options.label]
+    given = [name for name in (options.id, *labels) if isinstance(name, str)]
     if {plain(name) for name in (*ID_NAMES, *LABEL_NAMES[:-1], *given)} & set(map(plain, first)):
         return True
     below = [[row[column] for row in rows[1:] if column < len(row) and row[column]] for column in range(len(first))]
@@ -119,47 +118,6 @@ def _rows(edges: Table, end: int, nodes: Table, column: int) -> np.ndarray:
     return rows
 
 
-def label_column(nodes: Table, options: DataOptions, id_column: int) -> int:
-    if options.label is not None:
-        column: int | None = nodes.find(options.label, "data.label")
-    else:
-        column = nodes.named(LABEL_NAMES) if nodes.headed else len(nodes.names) - 1
-    if column is None or column == id_column:
-        raise InputError(
-            f"{nodes.place}: has no label column. Call one label, class, target or y, or name it in data.label. "
-            + nodes.hint()
-        )
-    return column
-
-
-def read_labels(nodes: Table, column: int) -> tuple[np.ndarray, list[str], list[str]]:
-    """Each node's class, the classes, and notes."""
-    cells = nodes.text(column)
-    codes, spellings = pd.factorize(cells)
-    usual = {_loosely(name): name for _, name in sorted(zip(np.bincount(codes), spellings, strict=True))}
-    found = [usual[_loosely(name)] for name in spellings]
-    notes = [f"label: {old!r} read as {new!r}" for old, new in zip(spellings, found, strict=True) if old != new]
-    classes = sorted(set(found) - {""})
-    if all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in classes):
-        classes.sort(key=float)
-    place = f"{nodes.place}, column '{nodes.names[column]}'"
-    if len(classes) < 2:
-        held = f"one class only, {classes[0]!r}" if classes else "no labels"
-        raise InputError(f"{place}: holds {held}. Label nodes of at least two classes, or set data.label.")
-    if len(classes) > min(MAX_CLASSES, max(20, int((cells != "").sum()) // 2)):
-        raise InputError(
-            f"{place}: holds {len(classes):,} different values such as {classes[0]!r}, too many to be classes. "
-            "Group them, or set data.label."
-        )
-    index = {name: number for number, name in enumerate(classes)}
-    return np.array([index.get(name, UNLABELLED) for name in found])[codes], classes, notes
-
-
-def _loosely(label: str) -> str:
-    """What Spam, SPAM and spam. share. Single letters keep their case, which may be all that tells them apart."""
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".") if len(label) > 1 else label
-
-
 def is_split(cells: Cells) -> bool:
     """Whether a column holds the names of the parts and little else."""
     if cells.is_plain_numbers:
@@ -170,10 +128,10 @@ def is_split(cells: Cells) -> bool:
     return "train" in parts and len(parts) > 1 and (others <= 1 or plain(cells.name) == "split")
 
 
-def read_split(cells: Cells, y: np.ndarray) -> dict[str, np.ndarray]:
+def read_split(cells: Cells, labelled: np.ndarray) -> dict[str, np.ndarray]:
     codes, levels = cells.levels
     parts = np.array([PART_OF.get(level, level and "?") for level in levels])[codes]
-    if (unknown := (parts == "?") & (y != UNLABELLED)).any():
+    if (unknown := (parts == "?") & labelled).any():
         problem = "is not train, val or test. Mend it, or empty it to leave the node out."
         raise cells.table.mistake(unknown.argmax(), cells.position, problem)
     if not (masks := {part: mask for part in PARTS if (mask := parts == part).any()}):

@@ -23,6 +23,16 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
+def words(name: str) -> list[str]:
+    """The words and numbers in a column's name: `fromNodeID2` has from, node, id and 2."""
+    return [word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", name)]
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """The first few of these names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def _trimmed(cell: str) -> str:
     # Few cells need it, and trimming them all would be most of the time that a large table takes.
     return f"if({cell} SIMILAR TO '[!-~]+', {cell}, nullif(trim(nfc_normalize({cell}), {_BLANKS}), ''))"
@@ -64,6 +74,8 @@ class Table:
             parameters,
         )
         self.rows: int = db.execute(f"SELECT count(*) FROM {self.sql}").fetchall()[0][0]
+        self.listed_rows = self.rows
+        self.id_column = 0
 
     def named(self, names: Iterable[str]) -> int | None:
         """The position of the first of these names that is a column."""
@@ -76,6 +88,14 @@ class Table:
         if isinstance(column, int) and -len(self.names) <= column < len(self.names):
             return column % len(self.names)
         raise InputError(f"{self.place}: has no column '{column}' for {option}. {self.hint(str(column))}")
+
+    def find_all(self, columns: Column | Sequence[Column], option: str) -> list[int]:
+        """The positions of the columns that `option` names: one, a list, or several between commas."""
+        if isinstance(columns, str) and self.named([columns]) is None:
+            columns = columns.split(",")
+        elif isinstance(columns, str | int):
+            columns = [columns]
+        return list(dict.fromkeys(self.find(column, option) for column in columns))
 
     def others(self, taken: Sequence[int]) -> list[int]:
         """The remaining columns, less those with a blank header, which is how a row index is saved."""

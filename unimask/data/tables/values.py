@@ -1,6 +1,8 @@
 """Cells read as numbers and dates. In the arrays here NaN is a missing value, and a masked cell is unreadable."""
 
+import re
 from collections.abc import Sequence
+from decimal import Context, Decimal
 
 import numpy as np
 
@@ -11,6 +13,16 @@ MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '.', '\u2013',
 WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "inf": "'inf'", "-inf": "'-inf'", "infinity": "'inf'"}
 TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 CLEAR_DATES = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%d-%b-%Y")
+PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{0,30})?([eE][-+][0-9]{1,2})?"
+"""A number as programs write it. 007 is a code."""
+
+
+def canonical(cell: str) -> str:
+    """One spelling for all equal numbers, such as 100, 100.0 and 1e+02. Any other text stays as it is."""
+    if not re.fullmatch(PLAIN_NUMBER, cell):
+        return cell
+    exact = Context(prec=60)
+    return f"{exact.plus(Decimal(cell)).normalize(exact):f}"
 
 
 def plain_numbers(table: Table, columns: Sequence[int]) -> list[np.ma.MaskedArray]:
