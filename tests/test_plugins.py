@@ -1,7 +1,12 @@
+import runpy
+import sys
+
 import pytest
 
 import unimask
+from tests import small
 from unimask import plugins
+from unimask.studies.entries import entries
 
 PLUGIN = """\
 import numpy as np
@@ -14,9 +19,14 @@ class Thirds(unimask.NodeSet, by="thirds"):
 TINY = {"model": {"width": 16, "heads": 2, "layers": 1}, "train.epochs": 2}
 
 
+@pytest.fixture(autouse=True)
+def forget_plugins(monkeypatch):
+    for family in unimask.NodeSet, unimask.MaskFunction, unimask.Score, unimask.Router, unimask.Readout:
+        monkeypatch.setattr(family, "choices", dict(family.choices))
+
+
 @pytest.fixture
-def file(tmp_path, monkeypatch):
-    monkeypatch.setattr(unimask.NodeSet, "choices", dict(unimask.NodeSet.choices))
+def file(tmp_path):
     (tmp_path / "thirds.py").write_text(PLUGIN)
     return tmp_path / "thirds.py"
 
@@ -51,10 +61,7 @@ def test_an_installed_package_declares_its_plugin(file, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("part", ["score", "router"])
-def test_a_wrong_shape_never_reaches_a_kernel(part, monkeypatch):
-    for family in unimask.Score, unimask.Router:
-        monkeypatch.setattr(family, "choices", dict(family.choices))
-
+def test_a_wrong_shape_never_reaches_a_kernel(part):
     class ShortScore(unimask.Score, by="short"):
         def score(self, w, readers, read):
             return unimask.Scored(read=read.states()[1:, :2])
@@ -65,3 +72,79 @@ def test_a_wrong_shape_never_reaches_a_kernel(part, monkeypatch):
 
     with pytest.raises(unimask.InputError, match=f"a {part} gave .* shape"):
         unimask.run("m3dphormer", overrides={**TINY, f"model.{part}": "short"})
+
+
+@pytest.mark.parametrize(("family", "name"), [("Score", "dot"), ("NodeSet", "metis"), ("MaskFunction", "A")])
+def test_a_built_in_name_is_refused_and_nothing_of_the_file_stays(file, family, name):
+    built_in = getattr(unimask, family).choices[name]
+    file.write_text(f"{PLUGIN}class Mine(unimask.{family}, by='{name}'): pass")
+    with pytest.raises(unimask.InputError, match=rf"thirds\.py, line 7: .*class Mine: the name '{name}' is built in"):
+        unimask.load_plugin(file)
+    assert getattr(unimask, family).choices[name] is built_in
+    assert "thirds" not in unimask.NodeSet.choices
+
+
+def test_a_reserved_name_is_refused(monkeypatch):
+    monkeypatch.setattr(unimask.Router, "_reserved", set())
+    unimask.Router.reserve(["spare"])
+    with pytest.raises(unimask.InputError, match="'spare' is built in"):
+
+        class Spare(unimask.Router, by="spare"):
+            pass
+
+
+def test_another_plugins_name_is_refused(file, tmp_path):
+    first = unimask.load_plugin(file).Thirds
+    (tmp_path / "other.py").write_text(PLUGIN.replace("% 3", "% 4"))
+    with pytest.raises(unimask.InputError, match=r"other\.py, line 4: .*'thirds' is taken .*thirds\.py"):
+        unimask.load_plugin(tmp_path / "other.py")
+    assert unimask.NodeSet.choices["thirds"] is first
+
+
+def test_a_notebook_may_define_its_class_again():
+    notebook = {"__name__": "notebook"}
+    exec(PLUGIN, notebook)
+    exec(PLUGIN.replace("Thirds", "Renamed"), notebook)
+    assert unimask.NodeSet.choices["thirds"] is notebook["Renamed"]
+
+
+def test_a_file_may_be_run_copied_and_edited(file, tmp_path):
+    runpy.run_path(str(file), run_name="script")
+    unimask.load_plugin(file)
+    (tmp_path / "copy.py").write_text(PLUGIN)
+    unimask.load_plugin(tmp_path / "copy.py")
+    (tmp_path / "copy.py").write_text(PLUGIN.replace("% 3", "% 4"))
+    unimask.load_plugin(tmp_path / "copy.py")
+    assert unimask.NodeSet.choices["thirds"]().members(small.graph(12)).max() == 3
+
+
+def config_of(overrides):
+    (entry,) = entries("m3dphormer", small.graph(40), overrides)
+    return entry.config
+
+
+def test_only_the_components_that_a_config_picks_or_calls_count_as_used():
+    class Learned(unimask.Score, by="learned"):
+        pass
+
+    class Band(unimask.MaskFunction, by="band"):
+        pass
+
+    assert not Learned.built_in() and unimask.Score.choices["dot"].built_in()
+    assert {"Score:learned", "MaskFunction:band"} <= plugins.provided().keys()
+    assert plugins.used_by(config_of({"about": "band", "nodes.hub": "learned", "masks.bands": "A"})) == []
+    used = plugins.used_by(config_of({"model.experts.local": {"mask": "A|band", "score": "learned"}}))
+    assert plugins.provided(used) == {"Score:learned": __file__, "MaskFunction:band": __file__}
+
+
+def test_a_plugins_digest_follows_the_modules_of_the_user_that_it_imports(file, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    file.write_text(f"from thirds_settings import GROUPS\n{PLUGIN}")
+
+    def digest(groups):
+        (tmp_path / "thirds_settings.py").write_text(f"GROUPS = {groups}")
+        module = unimask.load_plugin(file)
+        del sys.modules[module.__name__], sys.modules["thirds_settings"]
+        return module.Thirds.defined_in().digest
+
+    assert digest(3) == digest(3) != digest(30)

@@ -1,11 +1,13 @@
 """Base classes for the options that each part of the package keeps beside its code."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
-from unimask.errors import suggest
+from unimask.errors import InputError, suggest
+from unimask.origins import Origin, is_ours
 
 
 class Options(BaseModel):
@@ -34,14 +36,55 @@ class Component(Options):
 
     choices: ClassVar[dict[str, Any]]
     by: ClassVar[str]
+    _reserved: ClassVar[set[str]]
+    _origin: ClassVar[Origin]
 
     def __init_subclass__(cls, by: str | None = None, **others: Any) -> None:
         super().__init_subclass__(**others)
+        cls._origin = Origin.of(cls.__module__)
         if Component in cls.__bases__:
             cls.choices = {}
+            cls._reserved = set()
         if by is not None:
             cls.by = by
+            cls._check_name_is_free()
             cls.choices[by] = cls
+
+    @classmethod
+    def built_in(cls) -> bool:
+        """Whether unimask defines this class. Otherwise it is a plug-in's."""
+        return is_ours(cls.__module__)
+
+    @classmethod
+    def defined_in(cls) -> Origin:
+        return cls._origin
+
+    @classmethod
+    def full_name(cls) -> str:
+        """Its family and its name, as in `Router:mean`."""
+        family = next(base for base in cls.__mro__ if Component in base.__bases__)
+        return f"{family.__name__}:{cls.by}"
+
+    @classmethod
+    def reserve(cls, names: Iterable[str]) -> None:
+        """Keep names from this family's members, because they already mean something where members are named."""
+        cls._reserved.update(names)
+
+    @classmethod
+    def _check_name_is_free(cls) -> None:
+        """Only the code that took a name may take it again, as when a notebook's cell is run twice."""
+        if cls.by in cls._reserved:
+            raise _name_is_built_in(cls)
+        holder = cls.choices.get(cls.by)
+        if holder is None:
+            return
+        if holder.built_in() != cls.built_in():
+            raise _name_is_built_in(cls if holder.built_in() else holder)
+        if not cls.defined_in().is_same_code(holder.defined_in()):
+            raise InputError(
+                f"class {cls.__name__}: the name '{cls.by}' is taken by class {holder.__name__} in "
+                f"{holder.defined_in()}. Give one of them another name in by=..., or load only one."
+            )
 
     @classmethod
     def pick(cls, given: Any) -> Self:
@@ -60,6 +103,13 @@ class Component(Options):
         """What `pick` reads back."""
         parameters = self.model_dump(mode="json")
         return {"by": self.by, **parameters} if parameters else self.by
+
+
+def _name_is_built_in(member: type[Component]) -> InputError:
+    return InputError(
+        f"class {member.__name__}: the name '{member.by}' is built in, and every config that uses it would change. "
+        f'Choose another, such as by="my_{member.by}".'
+    )
 
 
 class ByName:

@@ -3,21 +3,22 @@
 import hashlib
 import json
 import logging
-import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import torch
 from pydantic import BaseModel
 
 import unimask
+from unimask import origins
 from unimask.config.options import Config
 from unimask.data import Graph
 from unimask.errors import InputError
+from unimask.masks.partitions import partitioner
 from unimask.options import Component
+from unimask.plugins import used_by
 from unimask.studies.peaks import Peak
 from unimask.training.loop import Epoch, Trainer
 from unimask.training.runs import train
@@ -35,18 +36,21 @@ class Cell:
 
     def key(self, device: torch.device) -> str:
         """A hash of all that decides the outcome. Files may move, so the graph counts by its content."""
-        config, graph = self.config, self.graph
-        content = config.model_dump(mode="json", exclude={"name", "about", "differs", "search"})
+        graph = self.graph
+        content = self.config.model_dump(mode="json", exclude={"name", "about", "differs", "search"})
         content["data"] = content["data"]["split"], graph.fingerprint, graph.metric, graph.own
         text = json.dumps(content)  # Unsorted, since the router takes the experts in turn.
-        code = release_name(), sorted(map(_source, self.plugins()))
-        return hashlib.sha256(repr((text, self.seed, self.bar, device.type, code)).encode()).hexdigest()
+        identity = text, self.seed, self.bar, device.type, partitioner(), self._code()
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
 
     def plugins(self) -> list[type[Component]]:
-        """The components from outside the package whose names are in the config."""
-        text = self.config.model_dump_json(include={"nodes", "masks", "encodings", "model"})
-        members = (member for family in Component.__subclasses__() for member in family.choices.values())
-        return [member for member in members if not member.__module__.startswith("unimask.") and member.by in text]
+        return used_by(self.config)
+
+    def _code(self) -> list[tuple[str, str]]:
+        """Each source as it was imported and as it is now: after an edit, a live process may run some of each."""
+        plugins = [member.defined_in() for member in self.plugins()]
+        ours = release_name(), origins.package_digest()
+        return [ours, *sorted((plugin.digest, plugin.digest_now()) for plugin in plugins)]
 
 
 class Outcome(BaseModel):
@@ -78,7 +82,8 @@ class _Pruned(Exception):
 
 def run_cell(config: Config, graph: Graph, seed: int, bar: tuple[float, ...] | None, device: torch.device) -> Outcome:
     """Whatever goes wrong becomes the outcome, so that no other cell is lost."""
-    outcome, peak = Outcome(), Peak(device)
+    outcome = Outcome()
+    peak = Peak(device)
 
     def on_epoch(trainer: Trainer) -> None:
         outcome.curves = trainer.curves
@@ -105,16 +110,10 @@ def run_cell(config: Config, graph: Graph, seed: int, bar: tuple[float, ...] | N
 
 
 def file_of(member: type[Component]) -> Path | None:
-    file = getattr(sys.modules.get(member.__module__), "__file__", None)
-    return Path(file) if file and Path(file).is_file() else None
-
-
-@cache
-def _source(member: type[Component]) -> str:
-    """Read once, as the class was. One without a file, as in a notebook, matches only itself."""
-    return hashlib.sha256(file.read_bytes()).hexdigest() if (file := file_of(member)) else uuid4().hex
+    return member.defined_in().file
 
 
 @cache
 def release_name() -> str:
-    return unimask.__version__
+    """The version, and the source that this process imported."""
+    return f"{unimask.__version__}+{origins.PACKAGE_DIGEST_AT_IMPORT[:12]}"
