@@ -60,3 +60,21 @@ def test_changes_to_the_data_count_and_leave_the_graph_alone():
     assert torch.equal(changed.x, 2 * graph.x) and changed.classes == graph.classes[1:2]
     assert split(changed, DataOptions(), 0).train.sum() == 5
     assert not changed.encoder.columns
+
+
+def test_a_round_trip_keeps_the_weights_and_their_one_feature():
+    graph = load(to_pyg(load(toy(edge_weight=torch.tensor([0.5, 2]), edge_type=torch.tensor([1, 0])))))
+    assert graph.edge_weight.tolist() == [0.5, 2]
+    assert graph.edge_attr.tolist() == [[0.5, 0, 1], [2, 1, 0]]
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy])
+def test_a_graph_shares_no_memory_with_the_data(convert):
+    data = toy(edge_attr=torch.ones(2, 1), shop=torch.arange(6), train_mask=torch.arange(6) < 3)
+    data.y = torch.rand(6, 1, dtype=torch.float64)
+    data = Data(**{key: convert(value) for key, value in data})
+    expected = load(data).fingerprint
+    graph = load(data)
+    for _, value in data:
+        value[:] = 0
+    assert graph.fingerprint == expected

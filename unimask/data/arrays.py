@@ -13,8 +13,8 @@ from unimask.data.encoder import Encoder, LabelType
 from unimask.data.graph import Graph, both_ways, has_label
 from unimask.data.labels import MAX_CLASSES as MAX_CLASSES
 from unimask.data.labels import no_labels, read_labels
-from unimask.data.mapped import as_float32, as_tensor, blocks, is_large, read_member
-from unimask.data.splits import PARTS, supplied
+from unimask.data.mapped import as_float32, as_tensor, blocks, is_large
+from unimask.data.splits import supplied
 from unimask.data.structure import structural_features
 from unimask.errors import InputError
 
@@ -58,14 +58,14 @@ def from_arrays(
     x = matrix(np.empty((nodes, 0)) if x is None else x, nodes, f"{place}: the features")
     if edge_attr is not None:
         edge_attr = matrix(edge_attr, edge_index.shape[1], f"{place}: the edge features")
-    edge_features = 0 if edge_attr is None else edge_attr.shape[1]
+    edge_width = 0 if edge_attr is None else edge_attr.shape[1]
     if edge_weight is not None:
         edge_weight = _weights(edge_weight, edge_index.shape[1], place, notes)
 
     if encoder:
         _check_width(x.shape[1], encoder.features, "features", place)
         if encoder.edge_features:
-            _check_width(edge_features, encoder.edge_features, "edge features", place)
+            _check_width(edge_width, encoder.edge_features, "edge features", place)
         labels = no_labels(encoder, nodes)
         masks = None
     else:
@@ -75,7 +75,7 @@ def from_arrays(
         encoder = Encoder(
             origin="structure" if structural else "array",
             features=x.shape[1],
-            edge_features=edge_features,
+            edge_features=edge_width,
             label_type=labels.label_type,
             classes=labels.classes,
             targets=labels.targets,
@@ -94,6 +94,31 @@ def from_arrays(
         notes=(*notes, *labels.notes),
         **{"name": place, **fields},
     )
+
+
+def edge_features(
+    place: str,
+    edges: int,
+    encoder: Encoder | None,
+    *,
+    edge_attr: np.ndarray | None,
+    edge_weight: np.ndarray | None,
+    edge_type: np.ndarray | None,
+) -> np.ndarray | None:
+    """Whichever of the three are given, side by side, with the types one-hot."""
+    found = [] if edge_attr is None else [matrix(edge_attr, edges, f"{place}: the edge features")]
+    if found and encoder and found[0].shape[1] == encoder.edge_features:
+        return found[0]  # the run was trained without the others
+    if edge_weight is not None:
+        found.append(matrix(edge_weight, edges, f"{place}: the edge weights"))
+    if edge_type is not None:
+        types = matrix(edge_type, edges, f"{place}: the edge types")[:, :1]
+        others = sum(block.shape[1] for block in found)
+        count = encoder.edge_features - others if encoder else int(types.max(initial=0)) + 1
+        found.append(types == np.arange(count))
+    if len(found) == 1:
+        return found[0]  # which may be on disk
+    return np.hstack(found) if found else None
 
 
 def _weights(values: np.ndarray, edges: int, place: str, notes: list[str]) -> np.ndarray | None:
@@ -160,26 +185,8 @@ def reading_numpy(path: Path) -> Iterator[Any]:
         with path.open("rb") as file:
             mapped = path.suffix.lower() == ".npy" and is_large(path)
             yield np.lib.format.open_memmap(path, mode="r") if mapped else np.load(file, allow_pickle=False)
+    except InputError:
+        raise
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         cause = str(error).split(". ")[0]
         raise InputError(f"{path}: cannot be read ({cause}). Save plain arrays with NumPy, not objects.") from error
-
-
-def read_npz(path: Path) -> dict[str, Any]:
-    """The arguments of `from_arrays` that an `.npz` holds."""
-    keys = ["edges", "node_features", "node_labels", "edge_features", "class_names", *(f"{p}_masks" for p in PARTS)]
-    with reading_numpy(path) as file:
-        present = getattr(file, "files", [])
-        arrays = {key: read_member(file, key) if "features" in key else file[key] for key in keys if key in present}
-    if "edges" not in arrays:
-        raise InputError(f"{path}: has no 'edges', only {present}. The keys that it may have are {', '.join(keys)}.")
-    edges = arrays["edges"]
-    return {
-        "x": arrays.get("node_features"),
-        "edge_index": edges.T if edges.shape[-1:] == (2,) else edges,
-        "y": arrays.get("node_labels"),
-        "nodes": int(edges.max()) + 1 if edges.size and edges.dtype.kind in "iu" else None,
-        "edge_attr": arrays.get("edge_features"),
-        "classes": [str(name) for name in arrays.get("class_names", ())],
-        "masks": {part: arrays[f"{part}_masks"] for part in PARTS if f"{part}_masks" in arrays},
-    }

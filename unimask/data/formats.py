@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from unimask.data.arrays import from_arrays, read_npz, reading_numpy
+from unimask.data.arrays import from_arrays, reading_numpy
 from unimask.data.graph import Graph, both_ways, has_label
+from unimask.data.npz import read_npz
+from unimask.data.options import DataOptions
 from unimask.data.splits import PARTS, supplied
 
 PLANETOID_FILES = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
@@ -82,7 +84,7 @@ def amazon(paths: list[Path]) -> Graph:
 
 
 def heterophilous(paths: list[Path]) -> Graph:
-    arrays = read_npz(paths[0])
+    arrays = read_npz(paths[0], DataOptions())
     arrays["edge_index"] = both_ways(arrays["edge_index"], len(arrays["y"]))
     return from_arrays(str(paths[0]), **arrays, **AS_PUBLISHED)
 

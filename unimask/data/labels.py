@@ -100,6 +100,7 @@ def read_labels(
 
 def no_labels(encoder: Encoder, nodes: int) -> Labels:
     """Labels of the encoder's type and shape, all missing."""
+    y: np.ndarray
     if encoder.label_type == "number":
         y = np.full((nodes, len(encoder.targets)), np.nan)
     elif encoder.label_type == "multilabel":
@@ -121,7 +122,8 @@ def _infer(y: np.ndarray, place: str, classes: Sequence[str], targets: Sequence[
         return "class"
     negative = np.unique(values[values < 0])
     if len(negative) <= 1:  # such as -1 or -100, which mark the unlabelled among classes
-        found = class_or_number(values[values >= 0], place, meant_as_classes=y.dtype.kind != "f")
+        as_integers = y.dtype.kind != "f" or len(values) < len(y)  # a NaN turns integers into floats
+        found = class_or_number(values[values >= 0], place, meant_as_classes=as_integers)
         if found == "class" or not len(negative):
             return found
     elif class_or_number(values, place) == "number":

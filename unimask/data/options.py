@@ -45,6 +45,11 @@ class DataOptions(TableOptions):
         is_file = isinstance(self.features, str) and self.features.lower().endswith(FEATURE_FILES)
         return str(self.features) if is_file else None
 
+    @property
+    def wants_supplied_split(self) -> bool:
+        """Whether a split that comes with the data would be used."""
+        return isinstance(self.split, str | None) and self.split != "random"
+
     def relative_to(self, folder: str | Path) -> Self:
         """These options with each path made absolute, starting from `folder`."""
         paths = {"path": self.path, "edges": self.edges, "nodes": self.nodes, "features": self.feature_file}

@@ -1,22 +1,27 @@
-"""To and from PyTorch Geometric's `Data`."""
+"""To and from PyTorch Geometric's `Data`. Both ways copy, so that a change to one never shows in the other."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import torch
 
-from unimask.data.arrays import from_arrays, matrix
+from unimask.data.arrays import edge_features, from_arrays
 from unimask.data.encoder import Encoder, LabelType
 from unimask.data.graph import Graph
+from unimask.data.keys import Keys
+from unimask.data.options import DataOptions
 from unimask.data.splits import PARTS, supplied
-from unimask.errors import InputError
+from unimask.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
-EDGE_FEATURES = ("edge_attr", "edge_weight", "edge_type")
-RESERVED = {"x", "y", "edge_index", "num_nodes", "name", "metric", "classes", "ids", "origin_", *EDGE_FEATURES}
+KEYS = {
+    **{key: key for key in ("edge_index", "x", "y", "edge_attr", "edge_weight", "edge_type")},
+    **{part: f"{part}_mask" for part in PARTS},
+}
+SETTINGS = {"num_nodes", "name", "metric", "classes", "ids", "origin_"}
 REVEALING = {"label", "labels", "class", "target", "split", "public_split"}
 
 
@@ -29,10 +34,6 @@ def to_pyg(graph: Graph) -> "Data":
         data.edge_attr = graph.edge_attr.clone()
     if graph.edge_weight is not None:
         data.edge_weight = graph.edge_weight.clone()
-    columns = {_attribute(name): name for name in graph.columns}
-    for key, name in columns.items():
-        values = graph.columns[name]
-        data[key] = torch.tensor(values) if values.dtype.kind in "biuf" else values.tolist()
     if graph.splits:
         for part in PARTS:
             data[f"{part}_mask"] = torch.stack([getattr(split, part) for split in graph.splits], dim=1).squeeze(1)
@@ -41,10 +42,13 @@ def to_pyg(graph: Graph) -> "Data":
         data.public_split = torch.stack(graph.public[:3], dim=1)
     if graph.given_ids:
         data.ids = list(graph.given_ids)
-    data.name, data.metric, data.classes = graph.name, graph.metric, list(graph.classes)
+    data.name = graph.name
+    data.metric = graph.metric
     data.label_type = graph.label_type
-    if graph.targets:
-        data.targets = list(graph.targets)
+    data["targets" if graph.label_type == "number" else "classes"] = list(graph.outputs)
+    columns = {_attribute(name, data): name for name in graph.columns}
+    for key, name in columns.items():
+        data[key] = _as_attribute(graph.columns[name])
     data.origin_ = Origin(graph, columns)
     return data
 
@@ -53,17 +57,47 @@ class Origin:
     """What a `Data` remembers of the graph that it was made from."""
 
     def __init__(self, graph: Graph, columns: dict[str, str]) -> None:
-        self.fingerprint, self.own, self.columns = graph.fingerprint, graph.own, columns
-        self.encoder, self.notes = graph.encoder, graph.notes
-        self.weighted = graph.edge_weight is not None
+        self.fingerprint = graph.fingerprint
+        self.own = graph.own
+        self.columns = columns
+        """The name of the column that each attribute holds."""
+        self.encoder = graph.encoder
+        self.notes = graph.notes
         self.split_names = [split.name for split in graph.splits]
+        self.weighted = graph.edge_weight is not None
+        self.y_dtype = graph.y.numpy().dtype
+        self.y_width = graph.y.shape[1:]
+        self.label_settings = {
+            "label_type": graph.label_type,
+            "metric": graph.metric,
+            "classes": list(graph.classes),
+            "targets": list(graph.targets),
+        }
+
+    def outdated(self, y: np.ndarray) -> dict[str, Any]:
+        """The settings that `to_pyg` wrote for labels of another form than `y`."""
+        if y.shape[1:] == self.y_width and y.dtype.kind == self.y_dtype.kind:
+            return {}
+        had_classes = self.label_settings["label_type"] == "class"
+        if had_classes and y.size == len(y) and y.dtype.kind in "biuf":
+            known = y[~np.isnan(y)]
+            if np.isin(known, np.arange(-1, len(self.label_settings["classes"]))).all():
+                return {}  # the same classes, as floats or in a column
+        return self.label_settings
 
     def __repr__(self) -> str:
         return self.fingerprint[:8]
 
 
-def _attribute(column: str) -> str:
-    return f"column_{column}" if column in RESERVED or _is_hidden(column) else column
+def _attribute(column: str, data: "Data") -> str:
+    taken = column in data or column in SETTINGS or column in KEYS.values() or _is_hidden(column)
+    return f"column_{column}" if taken else column
+
+
+def _as_attribute(values: np.ndarray) -> Any:
+    if values.dtype.kind in "biuf":
+        return torch.tensor(values)
+    return values.copy() if values.dtype.kind == "M" else values.tolist()
 
 
 def _is_hidden(key: str) -> bool:
@@ -75,73 +109,95 @@ def name_of(data: "Data") -> str:
     return name if isinstance(name, str) else "graph"
 
 
-def from_pyg(data: "Data", encoder: Encoder | None, *, label_type: LabelType | None, keep_numbering: bool) -> Graph:
+def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None, *, keep_numbering: bool) -> Graph:
     given = data.to_dict()
-    if "edge_index" not in given:
-        raise InputError("Data: has no edge_index. Give one of shape (2, edges), which may be empty.")
     origin: Origin | None = given.get("origin_")
-    edge_index = _array(given["edge_index"])
+    renamed = origin.columns if origin else {}
+    others = [key for key in given if key not in {*SETTINGS, *renamed, "public_split"}]
+    keys = Keys("Data", others, lambda key: _array(given[key]), KEYS)
+    if "edge_index" not in keys.found:
+        raise InputError("Data: has no edge_index. Give one of shape (2, edges), which may be empty.")
+    edge_index = keys.get("edge_index")
+    x = keys.get("x")
+    y = keys.get("y")
+    nodes = next((len(rows) for rows in (x, y) if rows is not None and rows.ndim), None) or data.num_nodes or 0
+    settings = _label_settings(given, origin, y)
+    masks = {} if encoder else keys.masks(nodes)
+    if not encoder:
+        keys.refuse_near_misses(split_matters=options.wants_supplied_split, has_split=bool(masks))
+
+    candidates = [key for key in given if key in renamed or (key in keys.unread and not _is_hidden(key))]
+    per_node = {key: values for key in candidates if (values := _per_node(given[key], nodes)) is not None}
+    ids = _per_node(given.get("ids"), nodes)
+    weights = keys.get("edge_weight")
     graph = from_arrays(
         "Data",
-        _array(given["x"]) if "x" in given else None,
+        x,
         edge_index,
-        _array(given["y"]) if "y" in given and not encoder else None,
-        nodes=data.num_nodes,
-        classes=[str(name) for name in given["classes"]] if isinstance(given.get("classes"), list) else (),
-        label_type=label_type or given.get("label_type"),
-        targets=given.pop("targets") if isinstance(given.get("targets"), list) else (),
+        y,
+        nodes=nodes,
+        label_type=options.label_type or settings.get("label_type"),
+        classes=settings.get("classes", ()),
+        targets=() if "targets" in per_node else settings.get("targets", ()),
         keep_numbering=keep_numbering,
-        edge_weight=_array(given.pop("edge_weight") if origin and origin.weighted else given["edge_weight"])
-        if "edge_weight" in given
-        else None,
-        edge_attr=_edge_features(given, edge_index.shape[-1], encoder),
-        masks={part: _array(given[f"{part}_mask"]).T for part in PARTS if f"{part}_mask" in given},
+        edge_attr=edge_features(
+            "Data",
+            edge_index.size // 2,
+            encoder,
+            edge_attr=keys.get("edge_attr"),
+            edge_weight=None if origin and origin.weighted else weights,  # `to_pyg` left it among the features
+            edge_type=keys.get("edge_type"),
+        ),
+        edge_weight=weights,
+        masks=masks,
         encoder=encoder,
+        notes=[] if encoder else keys.notes(used=[*per_node, "label_type", "targets"]),
         name=name_of(data),
-        metric=given["metric"] if isinstance(given.get("metric"), str) else "",
         own=origin.own if origin else True,
+        given_ids=None if ids is None else [str(name) for name in ids],
+        columns={renamed.get(key, key): values for key, values in per_node.items()},
     )
-    per_node = {key: values for key, value in given.items() if (values := _per_node(value, graph.nodes)) is not None}
-    renamed = origin.columns if origin else {}
-    graph = replace(
-        graph,
-        given_ids=[str(name) for name in per_node["ids"]] if "ids" in per_node else None,
-        columns={
-            renamed.get(key, key): values
-            for key, values in per_node.items()
-            if key in renamed or not (key in RESERVED or _is_hidden(key))
-        },
-    )
-    if "public_split" in given and not encoder:
+    if "metric" in settings and settings.get("label_type", graph.label_type) == graph.label_type:
+        graph = replace(graph, metric=settings["metric"])
+    if encoder:
+        return graph
+    if "public_split" in given:
         masks = dict(zip(PARTS, _array(given["public_split"]).T, strict=True))
         graph = replace(graph, public=supplied(masks, graph.labelled.numpy(), "Data", "public")[0])
     # The tables' vocabularies describe these features only while nobody has changed them.
-    if origin and not encoder and origin.fingerprint == graph.fingerprint:
+    if origin and origin.fingerprint == graph.fingerprint:
         splits = tuple(split._replace(name=name) for split, name in zip(graph.splits, origin.split_names, strict=True))
         graph = replace(graph, encoder=origin.encoder, notes=origin.notes, splits=splits)
     return graph
 
 
-def _array(value: Any) -> np.ndarray:
-    if not isinstance(value, torch.Tensor):
-        return np.asarray(value)
-    dense = value.detach().cpu().to_dense()
-    return (dense.float() if dense.dtype == torch.bfloat16 else dense).numpy()
+def _label_settings(given: dict[str, Any], origin: Origin | None, y: np.ndarray | None) -> dict[str, Any]:
+    """The attributes that describe `y`, without those that describe a `y` which the user has since replaced."""
+    settings: dict[str, Any] = {key: given[key] for key in ("label_type", "metric") if isinstance(given.get(key), str)}
+    for key in ("classes", "targets"):
+        if isinstance(given.get(key), list):
+            settings[key] = [str(name) for name in given[key]]
+    if (label_type := settings.get("label_type", "class")) not in get_args(LabelType):
+        raise InputError(f"Data: label_type cannot be '{label_type}'. {suggest(label_type, get_args(LabelType))}")
+    outdated = origin.outdated(y) if origin and y is not None and y.ndim else {}
+    return {key: value for key, value in settings.items() if outdated.get(key) != value}
+
+
+def _array(value: Any) -> Any:
+    """A NumPy copy, or a dict of them. A read-only memory-mapped file is not copied."""
+    if isinstance(value, dict):
+        return {key: _array(inner) for key, inner in value.items()}
+    if isinstance(value, np.memmap) and value.mode == "r":
+        return value
+    if isinstance(value, torch.Tensor):
+        dense = value.detach().cpu().to_dense()
+        value = (dense.float() if dense.dtype == torch.bfloat16 else dense).numpy()
+    return np.array(value)
 
 
 def _per_node(value: Any, nodes: int) -> np.ndarray | None:
     if isinstance(value, torch.Tensor | np.ndarray) and value.shape in {(nodes,), (nodes, 1)}:
-        return _array(value).ravel()
+        return np.ravel(_array(value))
     if isinstance(value, list | tuple) and len(value) == nodes and all(map(np.isscalar, value)):
         return np.array(value, dtype=object if isinstance(value[0], str) else None)
     return None
-
-
-def _edge_features(given: dict[str, Any], edges: int, encoder: Encoder | None) -> np.ndarray | None:
-    blocks = [matrix(_array(given[key]), edges, f"Data: the {key} values") for key in EDGE_FEATURES if key in given]
-    if "edge_type" in given:
-        types = blocks.pop()[:, :1]
-        others = sum(block.shape[1] for block in blocks)
-        count = encoder.edge_features - others if encoder else int(types.max(initial=0)) + 1
-        blocks.append(types == np.arange(count))
-    return np.hstack(blocks) if blocks else None

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unimask.data.arrays import from_arrays, read_npz
+from unimask.data.arrays import from_arrays
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
 from unimask.data.named import NAMES, known_name, load_named
+from unimask.data.npz import from_npz
 from unimask.data.options import DataOptions
 from unimask.data.pyg import from_pyg, name_of
 from unimask.errors import InputError, suggest
@@ -72,15 +73,9 @@ def _read(source: Any, options: DataOptions, encoder: Encoder | None, keep_numbe
     if isinstance(source, str):
         return _named(source, options, encoder)
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
-        return from_arrays(
-            str(source),
-            **read_npz(source),
-            label_type=options.label_type,
-            encoder=encoder,
-            keep_numbering=keep_numbering,
-        )
+        return from_npz(source, options, encoder, keep_numbering=keep_numbering)
     if _is(source, "torch_geometric.data", "Data"):
-        return from_pyg(source, encoder, label_type=options.label_type, keep_numbering=keep_numbering)
+        return from_pyg(source, options, encoder, keep_numbering=keep_numbering)
 
     from unimask.data import tables  # brings in duckdb and pandas
 
