@@ -78,3 +78,11 @@ def test_a_graph_shares_no_memory_with_the_data(convert):
     for _, value in data:
         value[:] = 0
     assert graph.fingerprint == expected
+
+
+def test_new_weights_on_a_loaded_graph_count_and_a_part_of_the_old_ones_adds_nothing():
+    data = to_pyg(load(toy(edge_weight=torch.tensor([0.5, 2]))))
+    assert load(data.edge_subgraph(torch.tensor([1]))).edge_attr.tolist() == [[2]]
+    data.edge_weight = torch.tensor([3.0, 4])
+    assert load(data).edge_weight.tolist() == [3, 4]
+    assert load(data).edge_attr.tolist() == [[0.5, 3], [2, 4]]

@@ -11,7 +11,6 @@ import numpy as np
 
 from unimask.data.encoder import Encoder, LabelType
 from unimask.data.graph import Graph, both_ways, has_label
-from unimask.data.labels import MAX_CLASSES as MAX_CLASSES
 from unimask.data.labels import no_labels, read_labels
 from unimask.data.mapped import as_float32, as_tensor, blocks, is_large
 from unimask.data.splits import supplied

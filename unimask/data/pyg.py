@@ -1,5 +1,6 @@
 """To and from PyTorch Geometric's `Data`. Both ways copy, so that a change to one never shows in the other."""
 
+import hashlib
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -64,7 +65,7 @@ class Origin:
         self.encoder = graph.encoder
         self.notes = graph.notes
         self.split_names = [split.name for split in graph.splits]
-        self.weighted = graph.edge_weight is not None
+        self.weights = None if graph.edge_weight is None else _digest(graph.edge_weight.numpy())
         self.y_dtype = graph.y.numpy().dtype
         self.y_width = graph.y.shape[1:]
         self.label_settings = {
@@ -73,6 +74,13 @@ class Origin:
             "classes": list(graph.classes),
             "targets": list(graph.targets),
         }
+
+    def has_feature_for(self, weights: np.ndarray | None, edge_attr: np.ndarray | None) -> bool:
+        """Whether these weights are the graph's own, or some of them, which `edge_attr` already stands for."""
+        if self.weights is None or weights is None:
+            return False
+        columns = () if edge_attr is None else edge_attr.T
+        return _digest(weights) == self.weights or any(np.array_equal(column, weights) for column in columns)
 
     def outdated(self, y: np.ndarray) -> dict[str, Any]:
         """The settings that `to_pyg` wrote for labels of another form than `y`."""
@@ -87,6 +95,10 @@ class Origin:
 
     def __repr__(self) -> str:
         return self.fingerprint[:8]
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()
 
 
 def _attribute(column: str, data: "Data") -> str:
@@ -130,6 +142,7 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None, *, kee
     per_node = {key: values for key in candidates if (values := _per_node(given[key], nodes)) is not None}
     ids = _per_node(given.get("ids"), nodes)
     weights = keys.get("edge_weight")
+    edge_attr = keys.get("edge_attr")
     graph = from_arrays(
         "Data",
         x,
@@ -144,8 +157,8 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None, *, kee
             "Data",
             edge_index.size // 2,
             encoder,
-            edge_attr=keys.get("edge_attr"),
-            edge_weight=None if origin and origin.weighted else weights,  # `to_pyg` left it among the features
+            edge_attr=edge_attr,
+            edge_weight=None if origin and origin.has_feature_for(weights, edge_attr) else weights,
             edge_type=keys.get("edge_type"),
         ),
         edge_weight=weights,
