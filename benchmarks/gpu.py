@@ -11,7 +11,7 @@ import torch
 
 import unimask
 from unimask import data
-from unimask.engine import attention, rowwise
+from unimask.engine import backends
 from unimask.masks import partition
 
 GPU = torch.cuda.is_available()
@@ -152,7 +152,7 @@ def main():
     if not GPU:
         if not options.smoke or os.environ.get("TRITON_INTERPRET") != "1":
             parser.error("PyTorch finds no CUDA GPU. Without one, only --smoke runs, under TRITON_INTERPRET=1.")
-        attention.BACK_ENDS["cpu"], rowwise.KERNELS["cpu"] = attention.BACK_ENDS["cuda"], rowwise.KERNELS["cuda"]
+        backends.PACKAGES["cpu"] = "cuda"
     print(torch.cuda.get_device_name() if GPU else "No GPU: Triton's interpreter ran, so these figures mean nothing.")
     peer = options.peer and runpy.run_path(options.peer, run_name="peer")
     if options.smoke:

@@ -1,4 +1,4 @@
-"""One suite for every back end: the CPU's, Triton's under its interpreter, and Triton's on a GPU."""
+"""One suite for every back end: torch's, the CPU's, Triton's under its interpreter, and Triton's on a GPU."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unimask.engine import attention, memory, rowwise
+from unimask.engine import backends, memory, pooled, using_backend
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import, so a process either interprets or compiles
@@ -38,14 +38,19 @@ class BackEnd(NamedTuple):
             given(st.integers(0, 10**6), st.tuples(*(st.integers(1, size) for size in most.values())))(seeded)()
 
 
-@pytest.fixture(params=["cpu", "interpreter", "cuda"])
+@pytest.fixture(params=["torch", "cpu", "interpreter", "cuda"])
 def back_end(request, monkeypatch):
-    return _use(request.param, monkeypatch)
+    yield from _use(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["cpu", "interpreter", "cuda"])
+def fused_back_end(request, monkeypatch):
+    yield from _use(request.param, monkeypatch)
 
 
 @pytest.fixture(params=["interpreter", "cuda"])
 def triton_back_end(request, monkeypatch):
-    return _use(request.param, monkeypatch)
+    yield from _use(request.param, monkeypatch)
 
 
 def _use(name, monkeypatch):
@@ -57,7 +62,8 @@ def _use(name, monkeypatch):
         pytest.importorskip("triton", reason="Triton is not installed")
         _interpret(monkeypatch)
     _poison_buffers(monkeypatch)
-    return BackEnd(torch.device("cuda" if name == "cuda" else "cpu"), name == "interpreter")
+    with using_backend("torch" if name == "torch" else "fused"), pooled():
+        yield BackEnd(torch.device("cuda" if name == "cuda" else "cpu"), name == "interpreter")
 
 
 def _poison_buffers(monkeypatch):
@@ -95,8 +101,8 @@ def _interpret(monkeypatch):
         return usual(function, *arguments, **options)
 
     monkeypatch.setattr(InterpretedFunction, "__call__", call)
-    monkeypatch.setitem(attention.BACK_ENDS, "cpu", attention.BACK_ENDS["cuda"])
-    monkeypatch.setitem(rowwise.KERNELS, "cpu", rowwise.KERNELS["cuda"])
+    monkeypatch.setitem(backends.PACKAGES, "cpu", "cuda")
+    monkeypatch.setattr(backends, "_verdict", lambda device, dtype: backends.Fused.of("cuda"))  # with no trial
     monkeypatch.setattr(cuda, "GATHER", 2048)
     monkeypatch.setattr(cuda, "MOST_TASKS", 256)
     monkeypatch.setattr(schedules, "SHORTEST", 3)

@@ -18,7 +18,6 @@ from tests.engine.test_attention import (
 from tests.nn import test_fixtures
 from unimask.engine.attention import attend_region
 from unimask.engine.operands import Rule
-from unimask.engine.rowwise import KERNELS
 
 pytest.importorskip("triton", reason="Triton is not installed")
 ROOT = Path(__file__).parents[2]
@@ -78,7 +77,7 @@ def test_rowwise_kernels_take_bfloat16(triton_back_end, monkeypatch):
         return y, *torch.autograd.grad(y.square().sum(), (x, weight, gates))
 
     torch.manual_seed(0)
-    kernels, device = pytest.importorskip(KERNELS["cuda"]), triton_back_end.device
+    kernels, device = pytest.importorskip("unimask.engine.cuda.rowwise"), triton_back_end.device
     monkeypatch.setattr(kernels, "PARTIAL_SUMS", 2)  # so that a program takes several tiles
     x, weight, gates = (torch.rand(shape, device=device, requires_grad=True) for shape in [(70, 24), 24, (70, 2)])
     rounded = x.bfloat16()

@@ -22,7 +22,7 @@ import pytest
 import torch
 
 from tests.engine.test_attention import CASES, SCORES, as_form, random_operands
-from unimask.engine import attention
+from unimask.engine import attention, backends
 from unimask.engine.patterns import Blocks
 
 triton = pytest.importorskip("triton", reason="Triton is not installed")
@@ -87,7 +87,8 @@ def compile_instead_of_launching(arch):
         )
 
     triton.JITFunction.__getitem__ = compile_only
-    attention.BACK_ENDS["cpu"] = attention.BACK_ENDS["cuda"]
+    backends.PACKAGES["cpu"] = "cuda"
+    backends._verdict = lambda device, dtype: backends.Fused.of("cuda")  # a trial would run the kernels
     return compiled
 
 

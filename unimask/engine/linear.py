@@ -10,18 +10,20 @@ from functools import cached_property, partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from scipy.sparse import csr_array
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from unimask.engine.attention import attend_region
+from unimask.engine.backends import fused_for, torch_only
 from unimask.engine.memory import fresh
 from unimask.engine.operands import Activation, Operands, Rule
 from unimask.engine.patterns import Listed
 from unimask.engine.precision import narrow, narrow_product
 from unimask.engine.remake import offer
 from unimask.engine.rows import Selection
-from unimask.engine.rowwise import add_rows, transposed
+from unimask.engine.rowwise import add_rows, autocasting, transposed
+from unimask.engine.transforms import beyond_kernels, lasting, transformed
 
 SPARSE_BELOW = 0.12  # the share of non-zeros under which the sparse kernel beats a matrix product
 
@@ -44,8 +46,16 @@ class SparseRows:
     def with_values(self, values: Tensor) -> "SparseRows":
         return replace(self, values=values)
 
-    @cached_property
+    @property
     def dense(self) -> Tensor:
+        return self._scattered() if transformed() or self.values.requires_grad else self._kept_dense
+
+    @cached_property
+    @lasting()
+    def _kept_dense(self) -> Tensor:
+        return self._scattered()
+
+    def _scattered(self) -> Tensor:
         where = tuple(torch.as_tensor(side).to(self.values.device, torch.int64) for side in self.pattern.entries())
         return self.values.new_zeros(self.pattern.shape).index_put_(where, self.values)
 
@@ -61,14 +71,16 @@ class _Gradient:
     """The buffer that the maps of one tensor add to."""
 
     def __init__(self, shape: torch.Size) -> None:
-        self.shape, self.passes = shape, dict[int, Tensor]()
+        self.shape = shape
+        self.passes: dict[int, Tensor] = {}  # by backward pass, since several may be under way
 
     def add(self, rows: Selection | None, d_y: Tensor, weight: Tensor | None) -> None:
-        backward_pass, whole = torch._C._current_graph_task_id(), rows is None or rows.whole
+        """Add d_y @ weight, or d_y itself, to these rows."""
+        backward_pass = torch._C._current_graph_task_id()
         buffer = self.passes.get(backward_pass)
         if buffer is None:
             buffer = self.passes[backward_pass] = fresh(d_y, *self.shape)
-            if whole and weight is not None:
+            if (rows is None or rows.whole) and weight is not None:
                 torch.mm(d_y, weight, out=buffer)
                 return
             buffer.zero_()
@@ -77,10 +89,16 @@ class _Gradient:
             buffer[span].addmm_(d_y, weight)
         elif rows is None:
             buffer += d_y
+        elif weight is None:
+            add_rows(buffer, rows, d_y)
         else:
-            add_rows(
-                buffer, rows, d_y if weight is None else torch.mm(d_y, weight, out=fresh(d_y, len(d_y), self.shape[1]))
-            )
+            add_rows(buffer, rows, torch.mm(d_y, weight, out=fresh(d_y, len(d_y), self.shape[1])))
+
+    def add_differentiably(self, rows: Selection | None, d_x: Tensor) -> None:
+        backward_pass = torch._C._current_graph_task_id()
+        if rows is not None and not rows.whole:
+            d_x = d_x.new_zeros(self.shape).index_add(0, rows.index, d_x)
+        self.passes[backward_pass] = self.passes.get(backward_pass, 0) + d_x
 
 
 class _Share(torch.autograd.Function):
@@ -97,6 +115,10 @@ class _Share(torch.autograd.Function):
         return ctx.gradient.passes.pop(torch._C._current_graph_task_id(), None), None
 
 
+def _add_bias(y: Tensor, bias: Tensor) -> Tensor:
+    return y + bias if torch_only() else y.add_(bias)
+
+
 def _rounded(x: Tensor, weight: Tensor) -> bool:
     return x.dtype is torch.bfloat16 and weight.dtype is torch.float32
 
@@ -110,44 +132,69 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 class _Map(torch.autograd.Function):
+    """x @ weight.T + bias, or x itself. x is detached: its gradient goes to a shared buffer, which `link` leads to."""
+
     @staticmethod
     def forward(
         ctx: Any,
-        _: Tensor,
+        link: Tensor | None,
         weight: Tensor | None,
         bias: Tensor | None,
         x: Tensor,
         to: tuple[_Gradient, Selection | None],
     ) -> Tensor:
         ctx.to = to
-        ctx.save_for_backward(None if weight is None else x, weight)
-        return x.detach() if weight is None else _product(x, weight, bias)
+        if weight is None:
+            return x.detach()
+        ctx.save_for_backward(link, x, weight)
+        return _product(x, weight, bias)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (gradient, rows), needs = ctx.saved_tensors, ctx.to, ctx.needs_input_grad
-        if weight is not None and _rounded(x, weight):
+        saved: Any = ctx.saved_tensors or (None, None, None)
+        link, x, weight = saved
+        gradient, rows = ctx.to
+        needs_x, needs_weight, needs_bias, _, _ = ctx.needs_input_grad
+        d_weight = None
+        if beyond_kernels(d_y):
+            if needs_x:
+                gradient.add_differentiably(rows, d_y if weight is None else d_y @ weight)
+            if needs_weight:
+                x = x.to(d_y.dtype)
+                if needs_x and torch.is_grad_enabled():  # tie x to its source again, for the next derivative
+                    x = _Map.apply(link, None, None, x, ctx.to)
+                d_weight = d_y.T @ x
+        elif weight is not None and _rounded(x, weight):
             rounded = d_y.bfloat16()
-            if needs[0]:
+            if needs_x:
                 gradient.add(rows, narrow_product(rounded, weight), None)
-            return (
-                None,
-                narrow_product(rounded.T, x) if needs[1] else None,
-                d_y.sum(0) if needs[2] else None,
-                None,
-                None,
-            )
-        if needs[0]:
-            gradient.add(rows, d_y, weight)
-        return None, d_y.T @ x if needs[1] else None, d_y.sum(0) if needs[2] else None, None, None
+            if needs_weight:
+                d_weight = narrow_product(rounded.T, x)
+        else:
+            if needs_x:
+                gradient.add(rows, d_y, weight)
+            if needs_weight:
+                d_weight = d_y.T @ x
+        d_bias = d_y.sum(0) if needs_bias else None
+        return None, d_weight, d_bias, None, None
+
+
+def _plain_map(x: Tensor, rows: Selection | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if rows is not None and not rows.whole:
+        x = x[rows.span] if rows.span else x.index_select(0, rows.index)
+    if weight is None:
+        return x
+    if not torch.compiler.is_compiling() and narrow.get() and x.dtype is torch.float32:
+        return F.linear(x.bfloat16().float(), weight.bfloat16().float(), bias)
+    return F.linear(x, weight, bias)
 
 
 class Source:
     """A tensor that is about to be read several times."""
 
     def __init__(self, states: States) -> None:
-        self.states, self.gathered = states, dict[Hashable, Tensor]()
+        self.states = states
+        self.gathered: dict[Hashable, Tensor] = {}
 
     def take(self, rows: Selection) -> Tensor:
         return dense(self.pick(rows))
@@ -160,26 +207,32 @@ class Source:
         """states[rows] @ weight.T + bias."""
         if isinstance(self.states, SparseRows):
             y = self.states.times(weight)
-            y = (y if bias is None else y.add_(bias)).flatten(1)
+            y = (y if bias is None else _add_bias(y, bias)).flatten(1)
             return y if rows is None else take(y, rows)
         return self._map(rows, weight, bias)
 
     @cached_property
-    def _shared(self) -> tuple[Tensor, Tensor, _Gradient]:
+    def _shared(self) -> tuple[Tensor, Tensor | None, _Gradient]:
+        """The states without their history, the link that stands for it, and the buffer for their gradient."""
         x = dense(self.states)
         gradient = _Gradient(x.shape)
-        return x.detach(), _Share.apply(x, gradient) if x.requires_grad else x, gradient
+        link = _Share.apply(x, gradient) if x.requires_grad else None
+        return x.detach(), link, gradient
+
+    def _gather(self, x: Tensor, rows: Selection) -> Tensor:
+        if rows.span:
+            return x[rows.span]
+        if rows not in self.gathered:
+            self.gathered[rows] = torch.index_select(x, 0, rows.index, out=fresh(x, rows.count, x.shape[1]))
+        return self.gathered[rows]
 
     def _map(self, rows: Selection | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+        states = dense(self.states)
+        if fused_for(states.device) is None or autocasting(states.device):
+            return _plain_map(states, rows, weight, bias)
         x, link, gradient = self._shared
         if rows is not None and not rows.whole:
-            if rows not in self.gathered:
-                self.gathered[rows] = (
-                    x[rows.span]
-                    if rows.span
-                    else torch.index_select(x, 0, rows.index, out=fresh(x, rows.count, x.shape[1]))
-                )
-            x = self.gathered[rows]
+            x = self._gather(x, rows)
         if weight is not None and narrow.get() and x.dtype is torch.float32:
             key = "rounded", None if rows is None or rows.whole else rows
             x = self.gathered[key] if key in self.gathered else self.gathered.setdefault(key, x.bfloat16())

@@ -1,10 +1,14 @@
-"""Large CPU buffers, used again: the first write to fresh memory costs more than most kernels do."""
+"""Large CPU buffers, used again: the first write to fresh memory costs more than most kernels do.
+
+Weak references here call back into C alone. Python swallows whatever a callback raises, and that may be a Ctrl-C.
+"""
 
 import ctypes
 import math
 import sys
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +18,9 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+
+from unimask.engine.backends import torch_only
+from unimask.engine.transforms import lasting
 
 SMALL = 1 << 16  # bytes; below this the C allocator keeps its pages
 SLAB = 1 << 24  # smaller buffers are cut from one of this size, since NumPy asks for huge pages on large arrays only
@@ -26,10 +33,13 @@ Result = TypeVar("Result")
 
 
 class Pool:
+    """Buffers by size, each of them idle or lent to an array. Threads may share a pool."""
+
     def __init__(self, free: int = FREE) -> None:
         self.free = free
         self.idle: dict[int, list[memoryview]] = {}
-        self.lent: dict[int, tuple[weakref.ref[np.ndarray], memoryview]] = {}
+        self.lent: dict[int, tuple[weakref.ref[np.ndarray], memoryview]] = {}  # by the id of the reference
+        self.returned: deque[weakref.ref[np.ndarray]] = deque()  # references whose arrays are gone
         self.slab = memoryview(b"")
         self.held = self.peak = 0
         self.lock = threading.Lock()
@@ -38,25 +48,30 @@ class Pool:
         """A float32 array whose memory comes back by itself when the last tensor on it is gone."""
         grain = max(1 << size.bit_length() >> 4, 64)
         with self.lock:
+            self._collect()
             buffer = self._buffer(-(-size // grain) * grain)
-        array = np.ndarray(shape, np.float32, buffer)
-        watch = weakref.ref(array, self._give_back)
-        self.lent[id(watch)] = watch, buffer
+            array = np.ndarray(shape, np.float32, buffer)
+            watch = weakref.ref(array, self.returned.append)
+            self.lent[id(watch)] = watch, buffer
         return array
 
     def buffer_at(self, address: int) -> memoryview | None:
         """The whole buffer behind a tensor that is still in use."""
-        return next((buffer for _, buffer in list(self.lent.values()) if _address(buffer) == address), None)
+        with self.lock:
+            return next((buffer for _, buffer in self.lent.values() if _address(buffer) == address), None)
 
     def release(self) -> None:
         """Let go of the idle buffers."""
         with self.lock:
+            self._collect()
             self._trim(0)
-            self.peak, self.slab = self.held, memoryview(b"")
+            self.peak = self.held
+            self.slab = memoryview(b"")
 
-    def _give_back(self, watch: weakref.ref[np.ndarray]) -> None:
-        buffer = self.lent.pop(id(watch))[1]
-        self.idle[len(buffer)].append(buffer)
+    def _collect(self) -> None:
+        while self.returned:
+            _, buffer = self.lent.pop(id(self.returned.popleft()))
+            self.idle[len(buffer)].append(buffer)
 
     def _buffer(self, size: int) -> memoryview:
         if self.idle.setdefault(size, []):
@@ -89,7 +104,7 @@ def _address(buffer: memoryview) -> int:
 
 
 _shared = Pool()
-_pool = ContextVar("pool", default=_shared)
+_pool: ContextVar[Pool | None] = ContextVar("pool", default=None)
 
 
 def release() -> None:
@@ -100,8 +115,12 @@ def release() -> None:
 
 
 @contextmanager
-def using(pool: Pool) -> Iterator[None]:
-    mark = _pool.set(pool)
+def pooled(pool: Pool | None = None) -> Iterator[None]:
+    """Inside, this thread takes large buffers from a pool: the one given, the one in use, or the shared one.
+
+    A buffer may be let go on any thread and at any later time. A backward pass that runs elsewhere allocates plainly.
+    """
+    mark = _pool.set(pool or _pool.get() or _shared)
     try:
         yield
     finally:
@@ -112,20 +131,24 @@ def fresh(like: Tensor, *shape: int) -> Tensor:
     """An unset tensor with the type and device of `like`, and its shape unless another is given."""
     shape = shape or like.shape
     size = 4 * math.prod(shape)
-    if size < SMALL or not like.is_cpu or like.dtype is not torch.float32:
+    if size < SMALL or not like.is_cpu or like.dtype is not torch.float32 or torch_only():
         return like.new_empty(shape)
-    return torch.from_numpy(_pool.get().take(shape, size))
+    pool = _pool.get()
+    return like.new_empty(shape) if pool is None else torch.from_numpy(pool.take(shape, size))
 
 
 def cache_on(function: Callable[..., Result]) -> Callable[..., Result]:
     """Like `functools.cache`, but results go when their first argument does."""
-    results: weakref.WeakKeyDictionary[Any, dict[tuple[Any, ...], Result]] = weakref.WeakKeyDictionary()
+    results: dict[weakref.ref[Any], dict[tuple[Any, ...], Result]] = {}
 
     @wraps(function)
     def cached(owner: Any, *arguments: Any) -> Result:
-        known = results.setdefault(owner, {})
+        known = results.get(weakref.ref(owner))
+        if known is None:
+            known = results.setdefault(weakref.ref(owner, results.pop), {})
         if arguments not in known:
-            known[arguments] = function(owner, *arguments)
+            with lasting():
+                known[arguments] = function(owner, *arguments)
         return known[arguments]
 
     return cached

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 EMPTY_ROW = -1e29  # the lse of a row with no entries; finite, so that joining two such rows gives no NaN
+HEAD_STEP = 0x3779B97F  # keeps the heads' dropout apart in the CPU's blocks
 
 
 class Activation(IntEnum):
@@ -39,13 +40,13 @@ class Operands(NamedTuple):
     reader: Tensor | None = None  # [rows, heads]
     read: Tensor | None = None  # [columns, heads]
     entry: Tensor | None = None  # [listed entries, heads]
-    # The rest get no gradient.
+    # The kernels give the rest no gradient, so a call that needs one runs on the torch back end.
     prior: Tensor | None = None  # [columns]
     row_weight: Tensor | None = None  # [rows]
     weight: Tensor | None = None  # [listed entries]
 
 
-LEARNED = Operands._fields.index("prior")  # how many operands get a gradient
+LEARNED = Operands._fields.index("prior")  # how many operands get a gradient from the kernels
 
 
 class Attended(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Literal
 from unimask.options import Options
 
 Mode = Literal["auto", "sparse", "dense", "paper"]
+Backend = Literal["auto", "fused", "torch"]
 
 
 class EngineOptions(Options):
@@ -12,3 +13,5 @@ class EngineOptions(Options):
 
     mode: Mode = "auto"
     """`auto` takes the faster kernel for each region; `paper` goes sparse below a density of 1 / (3 x head width)."""
+    backend: Backend = "auto"
+    """`fused` is the kernels, and `torch` plain PyTorch. `auto` takes the kernels where they pass a trial."""

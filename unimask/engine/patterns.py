@@ -9,6 +9,8 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from unimask.engine.transforms import lasting
+
 ROW_COST = 3  # starting and storing a row costs about as much as this many entries
 TASK_COST = 2048  # in entries: a thread's turn, long enough to hide the hand-over and short enough to balance
 
@@ -22,6 +24,7 @@ class Csr(NamedTuple):
     entry: Tensor | None = None  # by column, each entry's place in row order
 
 
+@lasting()
 def _csr(matrix: csr_array, device: torch.device, entry: np.ndarray | None = None) -> Csr:
     cost = matrix.indptr + ROW_COST * np.arange(len(matrix.indptr))
     cuts = np.unique(np.r_[cost.searchsorted(np.arange(0, cost[-1], TASK_COST)), len(cost) - 1])
@@ -39,6 +42,10 @@ class Listed:
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
+
+    @cached_property
+    def listed_entries(self) -> int:
+        return self.matrix.nnz
 
     @cached_property
     def by_row(self) -> Csr:
@@ -80,6 +87,11 @@ class Blocks:
         return len(self.row_block), len(self.column_block)
 
     @cached_property
+    def listed_entries(self) -> int:
+        """How many entries can have a score or a weight of their own."""
+        return self.listed.listed_entries if self.listed and self.only else 0
+
+    @cached_property
     def rows(self) -> Members:
         return self._members(self.row_block)
 
@@ -88,6 +100,7 @@ class Blocks:
         return self._members(self.column_block)
 
     @cached_property
+    @lasting()
     def block_numbers(self) -> tuple[Tensor, ...]:
         """`row_block` and `column_block` on the device."""
         return tuple(
@@ -95,12 +108,14 @@ class Blocks:
         )
 
     @cached_property
+    @lasting()
     def column_place(self) -> Tensor:
         """Where each column stands in `columns.nodes`."""
         nodes = self.columns.nodes
         place = nodes.new_full((self.shape[1],), -1)
         return place.index_put_((nodes,), torch.arange(len(nodes), dtype=nodes.dtype, device=self.device))
 
+    @lasting()
     def _members(self, block: np.ndarray) -> Members:
         start = np.bincount(block + 1, minlength=self.count + 1).cumsum()
         nodes = block.argsort(kind="stable")[start[0] :]

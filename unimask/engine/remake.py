@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from unimask.engine.backends import torch_only
+
 LARGE = 1 << 24  # numbers in a tensor
-Recipes = dict[
-    int, tuple[Tensor, int, Callable[[], Tensor]]
-]  # by address; holding the tensor keeps its address its own
+# By address: the tensor, which keeps the address its own, its version, and how to make it again.
+Recipes = dict[int, tuple[Tensor, int, Callable[[], Tensor]]]
 
 _recipes: ContextVar[Recipes | None] = ContextVar("recipes", default=None)
 
@@ -19,7 +20,7 @@ _recipes: ContextVar[Recipes | None] = ContextVar("recipes", default=None)
 @contextmanager
 def remaking(size: int) -> Iterator[None]:
     """Inside, autograd keeps the recipe of each offered tensor in its place, if states of this size are large."""
-    if size < LARGE or not torch.is_grad_enabled():
+    if size < LARGE or not torch.is_grad_enabled() or torch_only():
         yield
         return
     recipes: Recipes = {}

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unimask.engine.transforms import lasting
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:
@@ -32,10 +34,12 @@ class Selection:
         return None if self.count and self.positions[-1] - first >= self.count else slice(first, first + self.count)
 
     @cached_property
+    @lasting()
     def index(self) -> Tensor:
         return torch.tensor(self.positions, dtype=torch.int64, device=self.device)
 
     @cached_property
+    @lasting()
     def inverse(self) -> Tensor:
         """Each row's place among the selected ones, or -1."""
         return self.index.new_full((self.of,), -1).index_put_((self.index,), torch.arange(self.count).to(self.index))

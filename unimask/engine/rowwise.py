@@ -1,47 +1,47 @@
-"""The row-wise operations around attention. Each is stated in torch, and fused where a back end has a kernel."""
+"""The row-wise operations around attention: fused where a device has a kernel that fits, and else in torch."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from importlib import import_module
-from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from unimask.engine.backends import Fused, fused_for, torch_only
 from unimask.engine.rows import Selection
+from unimask.engine.torch import rowwise as plain
+from unimask.engine.transforms import lasting
 from unimask.errors import InputError
 
-KERNELS = {"cpu": "unimask.engine.cpu.rowwise", "cuda": "unimask.engine.cuda.rowwise"}
 WIDEST = 1024  # a kernel holds a row in registers and on the stack
 
 
-def _kernels(x: Tensor, fits: bool) -> Any:
-    fits = fits and (x.dtype == torch.float32 or (x.is_cuda and x.dtype == torch.bfloat16))
-    return fits and x.device.type in KERNELS and import_module(KERNELS[x.device.type])
+def autocasting(device: torch.device) -> bool:
+    return torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device.type)
+
+
+def _fused(x: Tensor, *others: Tensor | None) -> Fused | None:
+    """The kernels for these tensors, if they have a type that the kernels take. Autocast chooses its own types."""
+    if torch_only() or autocasting(x.device) or x.dtype not in (torch.float32, torch.bfloat16):
+        return None
+    if any(other is not None and other.dtype not in (x.dtype, torch.float32) for other in others):
+        return None
+    return fused_for(x.device, x.dtype)
 
 
 def normalise(x: Tensor, weight: Tensor, bias: Tensor, centre: bool, eps: float) -> Tensor:
     """Layer norm or, without `centre`, RMS norm."""
-    if kernels := _kernels(x, x.shape[1] <= WIDEST):
-        return kernels.Norm.apply(x, weight, bias, centre, eps)
-    return (
-        F.layer_norm(x, weight.shape, weight, bias, eps) if centre else F.rms_norm(x, weight.shape, weight, eps) + bias
-    )
+    if x.shape[1] <= WIDEST and (fused := _fused(x, weight, bias)):
+        return fused.rowwise.Norm.apply(x.contiguous(), weight.contiguous(), bias.contiguous(), centre, eps)
+    return plain.normalise(x, weight, bias, centre, eps)
 
 
 def activate(x: Tensor, slopes: tuple[float, float], rate: float, extra: Tensor | None = None) -> Tensor:
     """dropout(x times one slope above zero and another below) + extra. ReLU has the slopes (1, 0)."""
     if slopes != (1, 1) or rate:
-        if kernels := _kernels(x, x.numel() >= 32):
-            return kernels.Activate.apply(x, (float(slopes[0]), float(slopes[1])), float(rate), extra)
-        x = F.dropout(x * torch.where(x > 0, *slopes), rate)
+        if x.numel() >= plain.FEWEST_ACTIVATED and (fused := _fused(x, extra)):
+            return fused.rowwise.Activate.apply(x, (float(slopes[0]), float(slopes[1])), float(rate), extra)
+        x = plain.activate(x, slopes, rate)
     return x if extra is None else x + extra
-
-
-@lru_cache(32)
-def _every_row(rows: int, device: torch.device) -> Tensor:
-    return torch.arange(rows, device=device)
 
 
 def mix(
@@ -51,7 +51,9 @@ def mix(
     owners: Sequence[int] | None = None,
 ) -> Tensor:
     """The sum of the pieces, each at its `rows` (default: all) and times its owner's column of `gates`."""
-    first, owners = pieces[0], range(len(pieces)) if owners is None else owners
+    first = pieces[0]
+    if owners is None:
+        owners = range(len(pieces))
     if len(pieces) == 1 and gates is None and (rows is None or rows[0].whole):
         return first
     count = rows[0].of if rows else first.shape[0]
@@ -59,29 +61,39 @@ def mix(
         raise InputError(
             f"a router gave gates of the shape {list(gates.shape)}. Give {count} rows and a column per expert."
         )
-    if kernels := _kernels(first, first.shape[1] <= WIDEST):
-        # A CUDA graph keeps no hold on what it reads, so a GPU takes nothing from a cache that may drop it.
-        every_row = _every_row if first.is_cpu else _every_row.__wrapped__
-        places = [r.inverse for r in rows] if rows else [every_row(len(first), first.device)] * len(pieces)
-        return kernels.Mix.apply(gates, owners, places, *pieces)
-    if rows:
-        blank = first.new_zeros(rows[0].of, first.shape[1])
-        pieces = [p if r.whole else blank.index_copy(0, r.index, p) for p, r in zip(pieces, rows, strict=True)]
-    terms = [p if gates is None else p * gates[:, owner, None] for p, owner in zip(pieces, owners, strict=True)]
-    return sum(terms[1:], terms[0])
+    if first.shape[1] <= WIDEST and (fused := _fused(*pieces, gates)):
+        places = [r.inverse for r in rows] if rows else [_every_row(count, first.device)] * len(pieces)
+        gates = None if gates is None else gates.contiguous()
+        return fused.rowwise.Mix.apply(gates, owners, places, *(piece.contiguous() for piece in pieces))
+    if not rows:
+        return plain.mix(pieces, gates, owners, places=[None] * len(pieces))
+    return plain.mix(pieces, gates, owners, places=[None if r.whole else r.inverse for r in rows])
+
+
+def _every_row(count: int, device: torch.device) -> Tensor:
+    # A CUDA graph keeps no hold on what it reads, so a GPU takes nothing from a cache that may drop it.
+    return _every_row_on_cpu(count) if device.type == "cpu" else torch.arange(count, device=device)
+
+
+@lru_cache(32)
+@lasting()
+def _every_row_on_cpu(count: int) -> Tensor:
+    return torch.arange(count, device="cpu")
 
 
 def add_rows(target: Tensor, rows: Selection, source: Tensor) -> None:
     """target[rows] += source, outside autograd."""
     if rows.span:
         target[rows.span] += source
-    elif kernels := _kernels(target, target.shape[1] <= WIDEST):
-        kernels.add_rows(target, rows.index, source)
+    elif target.shape[1] <= WIDEST and (fused := _fused(target, source)):
+        fused.rowwise.add_rows(target, rows.index, source)
     else:
-        target.index_add_(0, rows.index, source)
+        target.index_add_(0, rows.index, source.to(target.dtype))
 
 
 def transposed(x: Tensor) -> Tensor:
     """x.T, laid out by row where a kernel does that faster than torch would."""
-    kernel = getattr(_kernels(x, fits=True), "Transpose", None)
-    return kernel.apply(x) if kernel else x.T
+    fused = _fused(x)
+    if fused and hasattr(fused.rowwise, "Transpose"):
+        return fused.rowwise.Transpose.apply(x)
+    return x.T

@@ -35,7 +35,7 @@ class Tape(TorchDispatchMode):
         memory.release()
         mark = recording.set(self)
         try:
-            with memory.using(self._pool), self:
+            with memory.pooled(self._pool), self:
                 return function()
         finally:
             recording.reset(mark)

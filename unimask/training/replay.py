@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from unimask.engine import pooled
 from unimask.engine.tape import Tape
 from unimask.nn import Scene
 
@@ -29,6 +30,7 @@ class Replayed:
         self.tape: Tape | None = None
         self.results: tuple[Tensor, ...] = ()
 
+    @pooled()
     def __call__(self, lr: float, steps_left: int) -> tuple[Tensor, ...]:
         if self.gpu:
             return self.gpu(lr)

@@ -24,11 +24,10 @@ from unimask.engine.cpu.primitives import (
 from unimask.engine.cpu.products import multiply, multiply_transposed
 from unimask.engine.cpu.scores import activate, close_softmax, kept
 from unimask.engine.memory import cache_on, fresh
-from unimask.engine.operands import EMPTY_ROW, LEARNED, Attended, Operands, Rule
+from unimask.engine.operands import EMPTY_ROW, HEAD_STEP, LEARNED, Attended, Operands, Rule
 from unimask.engine.patterns import Blocks
 
 ROWS, COLUMNS = 32, 64  # of a tile
-HEAD_STEP = 0x3779B97F  # keeps the heads' dropout apart
 HIDDEN = 10 * EMPTY_ROW  # added to the score of a pair that is not an entry
 
 

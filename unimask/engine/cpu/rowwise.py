@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from unimask.engine.cpu.launch import Kernel, inline
 from unimask.engine.cpu.primitives import given, if_set, lanes, signs, total, zeros
 from unimask.engine.cpu.scores import kept
 from unimask.engine.memory import fresh
+from unimask.engine.torch.dropout import new_seed
+from unimask.engine.torch.rowwise import mix_gradients, norm_gradients
+from unimask.engine.transforms import beyond_kernels, lasting
 
 NO_SEED = torch.zeros(1, dtype=torch.int64)
 TASK_ROWS = 256
@@ -52,20 +54,26 @@ def _norm_backward(task: int, rows: int, x: Any, weight: Any, centre: int, eps: 
 
 
 class Norm(torch.autograd.Function):
+    """Layer norm or RMS norm, of contiguous tensors."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, centre: bool, eps: float) -> Tensor:
-        x, y = x.contiguous(), fresh(x)
+        y = fresh(x)
         _norm(tasks_for(len(x)), len(x), x, weight[None], bias[None], centre, eps, y)
-        ctx.settings = centre, eps
+        ctx.centre = centre
+        ctx.eps = eps
         ctx.save_for_backward(x, weight)
         return y
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
-        d_x, by_task = fresh(x), x.new_empty(2, tasks_for(len(x)), x.shape[1])
-        _norm_backward(tasks_for(len(x)), len(x), x, weight[None], *ctx.settings, d_y.contiguous(), (d_x, *by_task))
+        if beyond_kernels(d_y):
+            return *norm_gradients(x, weight, ctx.centre, ctx.eps, d_y), None, None
+        tasks = tasks_for(len(x))
+        d_x = fresh(x)
+        by_task = x.new_empty(2, tasks, x.shape[1])
+        _norm_backward(tasks, len(x), x, weight[None], ctx.centre, ctx.eps, d_y.contiguous(), (d_x, *by_task))
         return d_x, *by_task.sum(1), None, None
 
 
@@ -89,16 +97,24 @@ def _run_activate(x: Tensor, extra: Tensor | None, above: Tensor, again: bool, s
 
 
 class Activate(torch.autograd.Function):
+    """Two slopes, dropout and a residual."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, slopes: tuple[float, float], rate: float, extra: Tensor | None) -> Tensor:
-        ctx.settings = slopes, rate, torch.randint(1 << 31, (1,)) if rate else NO_SEED
+        ctx.settings = slopes, rate, new_seed(x.device) if rate else NO_SEED
         ctx.save_for_backward(above := x.new_empty(-(-x.numel() // RUN), dtype=torch.int32))
         return _run_activate(x, extra, above, False, ctx.settings)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        d_x = _run_activate(d_y, None, ctx.saved_tensors[0], True, ctx.settings)
+        (above,) = ctx.saved_tensors
+        if beyond_kernels(d_y):
+            with lasting():
+                ones = torch.ones(d_y.shape, dtype=d_y.dtype, device=d_y.device)
+                factors = _run_activate(ones, None, above, True, ctx.settings)
+            d_x = d_y * factors
+        else:
+            d_x = _run_activate(d_y, None, above, True, ctx.settings)
         return d_x, None, None, d_y if ctx.needs_input_grad[3] else None
 
 
@@ -126,22 +142,28 @@ def _mix_backward(task: int, rows: int, pieces: Any, places: Any, gates: Any, ow
 
 
 class Mix(torch.autograd.Function):
+    """The gated sum of contiguous pieces, each at its own rows."""
+
     @staticmethod
     def forward(
         ctx: Any, gates: Tensor | None, owners: Sequence[int], places: Sequence[Tensor], *pieces: Tensor
     ) -> Tensor:
-        gates, pieces = None if gates is None else gates.contiguous(), tuple(piece.contiguous() for piece in pieces)
         y = fresh(pieces[0], len(places[0]), pieces[0].shape[1])
         _mix(tasks_for(len(y)), len(y), pieces, tuple(places), gates, tuple(owners), y)
-        ctx.layout, ctx.shapes = (tuple(places), tuple(owners)), [piece.shape for piece in pieces]
+        ctx.layout = tuple(places), tuple(owners)
+        ctx.shapes = [piece.shape for piece in pieces]
         ctx.save_for_backward(gates, *(pieces if ctx.needs_input_grad[0] else ()))
         return y
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        (gates, *pieces), (places, owners) = ctx.saved_tensors, ctx.layout
-        d_gates, d_pieces = fresh(gates) if pieces else None, tuple(fresh(d_y, *shape) for shape in ctx.shapes)
+        gates, *pieces = ctx.saved_tensors
+        places, owners = ctx.layout
+        if beyond_kernels(d_y):
+            d_gates, d_pieces = mix_gradients(pieces, gates, owners, places, d_y)
+            return d_gates, None, None, *d_pieces
+        d_gates = fresh(gates) if pieces else None
+        d_pieces = tuple(fresh(d_y, *shape) for shape in ctx.shapes)
         saved = tuple(pieces) or None
         _mix_backward(
             tasks_for(len(d_y)), len(d_y), saved, places, gates, owners, d_y.contiguous(), (d_pieces, d_gates)
@@ -177,6 +199,5 @@ class Transpose(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> Tensor:
-        return Transpose.apply(d_y)
+        return d_y.T if beyond_kernels(d_y) else Transpose.apply(d_y)

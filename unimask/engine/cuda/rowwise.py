@@ -9,12 +9,14 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from unimask.engine.cuda.launch import launch
 from unimask.engine.cuda.scores import kept
+from unimask.engine.torch.dropout import CUDA_TILE as TILE
+from unimask.engine.torch.dropout import new_seed
+from unimask.engine.torch.rowwise import mix_gradients, norm_gradients
+from unimask.engine.transforms import beyond_kernels, lasting
 
-TILE = 1024  # numbers that a program takes at a time
 PARTIAL_SUMS = 1024  # at most, for the gradient of a norm's weights
 
 
@@ -77,21 +79,25 @@ def _norm_backward(
 
 
 class Norm(torch.autograd.Function):
+    """Layer norm or RMS norm, of contiguous tensors."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, centre: bool, eps: float) -> Tensor:
-        x, weight, y = x.contiguous(), weight.contiguous(), x.new_empty(x.shape)
-        ctx.settings = float(eps), centre
+        y = x.new_empty(x.shape)
+        ctx.centre = centre
+        ctx.eps = float(eps)
         ctx.save_for_backward(x, weight)
-        _over_rows(_norm, x, x, weight, bias.contiguous(), y, *ctx.settings)
+        _over_rows(_norm, x, x, weight, bias, y, ctx.eps, centre)
         return y
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
+        if beyond_kernels(d_y):
+            return *norm_gradients(x, weight, ctx.centre, ctx.eps, d_y), None, None
         programs = min(-(-x.shape[0] // _tile(x.shape[1])[1]), PARTIAL_SUMS)
         d = torch.empty_like(x), x.new_empty((programs, 2, x.shape[1]), dtype=torch.float32)
-        _over_rows(_norm_backward, x, x, weight, d_y.contiguous(), d, *ctx.settings, programs=programs)
+        _over_rows(_norm_backward, x, x, weight, d_y.contiguous(), d, ctx.eps, ctx.centre, programs=programs)
         return d[0], *d[1].sum(0), None, None
 
 
@@ -122,19 +128,26 @@ def _run_activate(x: Tensor, extra: Tensor | None, signs: Tensor | None, again: 
 
 
 class Activate(torch.autograd.Function):
+    """Two slopes, dropout and a residual."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, slopes: tuple[float, float], rate: float, extra: Tensor | None) -> Tensor:
         x, extra = x.contiguous(), None if extra is None else extra.contiguous()
-        # The seed stays on the device, so that each replay of a CUDA graph draws a new one.
-        ctx.settings = *slopes, torch.randint(1 << 31, (1,), device=x.device) if rate else None, rate
+        ctx.settings = *slopes, new_seed(x.device) if rate else None, rate
         signs = torch.empty_like(x, dtype=torch.int8) if slopes[0] != slopes[1] and ctx.needs_input_grad[0] else None
         ctx.save_for_backward(signs)
         return _run_activate(x, extra, signs, False, ctx.settings)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        d_x = _run_activate(d_y.contiguous(), None, ctx.saved_tensors[0], True, ctx.settings)
+        (signs,) = ctx.saved_tensors
+        if beyond_kernels(d_y):
+            with lasting():
+                ones = torch.ones(d_y.shape, dtype=d_y.dtype, device=d_y.device)
+                factors = _run_activate(ones, None, signs, True, ctx.settings)
+            d_x = d_y * factors
+        else:
+            d_x = _run_activate(d_y.contiguous(), None, signs, True, ctx.settings)
         return d_x, None, None, d_y if ctx.needs_input_grad[3] else None
 
 
@@ -181,11 +194,12 @@ class Gating(NamedTuple):
 
 
 class Mix(torch.autograd.Function):
+    """The gated sum of contiguous pieces, each at its own rows."""
+
     @staticmethod
     def forward(
         ctx: Any, gates: Tensor | None, owners: Sequence[int], places: Sequence[Tensor], *pieces: Tensor
     ) -> Tensor:
-        gates, pieces = None if gates is None else gates.contiguous(), tuple(piece.contiguous() for piece in pieces)
         y = pieces[0].new_empty((places[0].shape[0], pieces[0].shape[1]))
         ctx.gating = Gating(1, (0,) * len(pieces)) if gates is None else Gating(gates.shape[1], tuple(owners))
         ctx.places, ctx.shapes = tuple(places), [piece.shape for piece in pieces]
@@ -194,9 +208,11 @@ class Mix(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         gates, *pieces = ctx.saved_tensors
+        if beyond_kernels(d_y):
+            d_gates, d_pieces = mix_gradients(pieces, gates, ctx.gating.owners, ctx.places, d_y)
+            return d_gates, None, None, *d_pieces
         d = tuple(d_y.new_empty(shape) for shape in ctx.shapes), torch.empty_like(gates) if pieces else None
         _over_rows(_mix_backward, d_y, tuple(pieces) or None, ctx.places, gates, d_y.contiguous(), d, ctx.gating)
         return d[1], None, None, *d[0]
