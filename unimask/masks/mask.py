@@ -10,12 +10,12 @@ import torch
 from scipy.sparse import block_array, csr_array
 
 from unimask.errors import InputError, suggest
-from unimask.masks import boolean, sparse
+from unimask.masks import boolean, sizing, sparse
 from unimask.masks.product import product
 from unimask.masks.tiles import Tile
 
 MAX_DENSE = 2**31
-_PROBE_WORK = 2_000_000_000
+_PROBE_WORK = 200_000_000
 Pair = tuple[str, str]
 Tiles = dict[Pair, Tile]
 
@@ -44,6 +44,7 @@ def transpose(x: Tiles) -> Tiles:
 
 
 def power(x: Tiles, exponent: int) -> Tiles:
+    sizing.check_power(x, exponent)
     total = x
     for reached in range(2, exponent + 1):
         try:

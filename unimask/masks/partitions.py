@@ -104,7 +104,7 @@ def _metis(links: csr_array, count: int, sizes: np.ndarray | None) -> np.ndarray
     if not _has_pymetis():
         raise InputError(
             "this run was trained on METIS's parts, and other parts would change its predictions, but pymetis is not "
-            "installed. Install it (conda-forge has it where pip has no wheel), or train again on this machine."
+            "installed. Install it, from conda-forge if pip has no wheel, or train again on this machine."
         )
     import pymetis
 

@@ -25,7 +25,8 @@ class TooLarge(InputError):
     """A refusal to list so many entries."""
 
     def __init__(self, entries: float, expression: str | None = None) -> None:
-        self.entries, self.expression = int(entries), expression
+        self.entries = int(entries)
+        self.expression = expression
         super().__init__(
             f"{f'mask {expression}' if expression else 'this mask'} is too large to list: an estimated "
             f"{self.entries:,} entries, and the limit is {limit():,}. Keep a few entries of each row with "
@@ -56,6 +57,12 @@ def limited_to(entries: int) -> Iterator[None]:
 def check_size(entries: float) -> None:
     if entries > limit():
         raise TooLarge(entries)
+
+
+def surely_at_least(draws: np.ndarray) -> float:
+    """A low bound on the mean that these draws estimate: less four standard errors, and less the rare case unseen."""
+    count = len(draws)
+    return float(draws.mean() - 4 * draws.std() / np.sqrt(count)) * count / (count + 16)
 
 
 def empty(shape: Shape) -> csr_array:
@@ -144,20 +151,21 @@ def without(a: csr_array, b: csr_array) -> csr_array:
 
 def product(a: csr_array, b: csr_array) -> csr_array:
     """The Boolean product, sized before it is built."""
-    paths = _paths(a, b)
+    paths = paths_from(a, b)
     _check_product(a, b, paths)
     return _multiply(a, b, paths)
 
 
 def path_counts(a: csr_array, b: csr_array, dtype: type = np.int32) -> csr_array:
     """The ordinary product, sized before it is built."""
-    _check_product(a, b, _paths(a, b))
+    _check_product(a, b, paths_from(a, b))
     counts = a.astype(dtype, copy=False) @ b.astype(dtype, copy=False)
+    check_size(counts.nnz)
     counts.sort_indices()
     return counts
 
 
-def _paths(a: csr_array, b: csr_array) -> np.ndarray:
+def paths_from(a: csr_array, b: csr_array) -> np.ndarray:
     """How many paths leave each row of the product: a bound on its entries."""
     paths = np.zeros(a.shape[0], np.int64)
     filled = np.flatnonzero(np.diff(a.indptr))
@@ -174,7 +182,9 @@ def _check_product(a: csr_array, b: csr_array, paths: np.ndarray) -> None:
     probes = max(1, min(_PROBES, len(paths) // 32, limit() // b.shape[1]))
     marks = (np.arange(probes) + np.random.default_rng(0).random(probes)) * (total / probes)
     rows = np.searchsorted(np.cumsum(bounds), marks, side="right")
-    check_size(total * np.mean(row_counts(_multiply(a[rows], b, paths[rows])) / bounds[rows]))
+    estimates = total * (row_counts(_multiply(a[rows], b, paths[rows])) / bounds[rows])
+    if surely_at_least(estimates) > limit():  # a closer call is settled by building it
+        raise TooLarge(estimates.mean())
 
 
 def _multiply(a: csr_array, b: csr_array, paths: np.ndarray) -> csr_array:
