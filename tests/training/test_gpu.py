@@ -3,7 +3,7 @@
 import warnings
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -100,14 +100,18 @@ def test_a_settled_step_never_waits_for_the_device(name, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "waits_until", "expected"), [("gcn", 1, "sssCrrr"), ("gcn", 3, "ssssss"), ("goat", 0, "ssssss")]
+    ("name", "waits_until", "expected"),
+    [("gcn", 1, "sssCrrr"), ("gcn", 3, "ssssss"), ("goat", 0, "ssssss"), ("gcn", 0, "sssFsss")],
 )
-def test_a_step_is_captured_unless_it_waits(name, waits_until, expected, monkeypatch):
-    """Against a stand-in for torch.cuda: s is a step from Python, C its capture, and r a replay."""
+def test_a_step_is_captured_unless_it_waits(name, waits_until, expected, monkeypatch, caplog):
+    """Against a stand-in for torch.cuda: s is a step from Python, C its capture, F one that fails, and r a replay."""
 
     @contextmanager
     def graph(*_, **__):
         yield
+        if "F" in expected:
+            events[-1] = "F"
+            raise RuntimeError("CUDA error: operation failed due to a previous error during capture\nSearch for it")
         events[-1] = "C"
 
     def step(lr):
@@ -116,7 +120,7 @@ def test_a_step_is_captured_unless_it_waits(name, waits_until, expected, monkeyp
             warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
 
     events, modes, scene = [], [0], small.model(name, small.graph()).scene
-    stand_in = Mock(graph=graph, set_sync_debug_mode=modes.append, get_sync_debug_mode=lambda: modes[-1])
+    stand_in = MagicMock(graph=graph, set_sync_debug_mode=modes.append, get_sync_debug_mode=lambda: modes[-1])
     stand_in.stream = stand_in.device = nullcontext
     stand_in.CUDAGraph = lambda: SimpleNamespace(replay=lambda: events.append("r"))
     monkeypatch.setattr(torch, "cuda", stand_in)
@@ -124,6 +128,7 @@ def test_a_step_is_captured_unless_it_waits(name, waits_until, expected, monkeyp
     for _ in range(6):
         captured(0.25)
     assert ("".join(events), modes[-1], captured.lr.item()) == (expected, 0, 0.25)
+    assert caplog.text.count("runs from Python") == expected.count("F")
 
 
 @pytest.mark.parametrize("positions", [None, [1, 2, 3], [0, 2, 5]])

@@ -1,62 +1,60 @@
 """`attend`: checked dot-product attention under any mask."""
 
-from typing import get_args
-
 import torch
 from torch import Tensor
 
-from unimask.engine.attention import attend_region, join
-from unimask.engine.memory import cache_on
-from unimask.engine.operands import Operands, Rule
-from unimask.engine.options import Mode
-from unimask.engine.patterns import Pattern
-from unimask.engine.planner import Needs, patterns
-from unimask.engine.rows import Rows
-from unimask.errors import InputError, suggest
+from unimask.engine import library
+from unimask.engine.attention import attend_region, for_kernels, join
+from unimask.engine.backends import NARROW, using_backend
+from unimask.engine.calls import prepare
+from unimask.engine.operands import Operands
+from unimask.engine.options import Backend, Mode
+from unimask.engine.rowwise import autocasting
+from unimask.engine.transforms import transformed
 from unimask.masks import Mask
+from unimask.masks.handles import Handled
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, mask: Mask, dropout: float = 0.0, mode: Mode = "auto") -> Tensor:
-    """softmax(q.k / sqrt(dim)) over each row's entries, applied to v. A row with no entries gives zero.
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Mask,
+    dropout: float = 0.0,
+    mode: Mode = "auto",
+    *,
+    bias: Tensor | None = None,
+    backend: Backend = "auto",
+) -> Tensor:
+    """softmax(q.k / sqrt(dim) + bias) over each row's entries, applied to v. A row with no entries gives zero.
 
-    q, k, v and the result are [mask.shape[0], heads, dim]. The mask is planned on first use, so keep it.
+    q, k, v and the result are [mask.shape[0], heads, dim]. `bias` is [mask.nnz, heads], in the order of
+    `mask.to_csr()`. The mask is planned on first use, so keep it. Under autocast q, k, v and the result take its
+    type, as in torch's own attention, and the sums stay float32.
     """
-    _check(q, k, v, mask, dropout, mode)
-    if v.dtype not in (torch.float32, torch.float64) and not (v.is_cuda and v.dtype == torch.bfloat16):
-        return attend(q.float(), k.float(), v.float(), mask, dropout, mode).to(v.dtype)
-    x, rule = Operands(v, q, k), Rule(scale=q.shape[2] ** -0.5, dropout=float(dropout))
-    parts = _plan(mask, Needs(mode, q.shape[2], q.device, heads=q.shape[1]))
-    return join([attend_region(part, x, rule) for part in parts]).out
+    if autocasting(v.device):
+        q, k, v = (_autocast(x) for x in (q, k, v))
+    x = Operands(v, q, k, entry=bias)
+    if not torch.compiler.is_compiling():
+        return _attend(x, mask, dropout, mode, backend)
+    if isinstance(mask, Handled) and not transformed():
+        return library.attend(q, k, v, bias, mask.handle, dropout, mode, backend)[0]
+    return torch.compiler.disable(_attend)(x, mask, dropout, mode, backend)
 
 
-@cache_on
-def _plan(mask: Mask, needs: Needs) -> list[Pattern]:
-    rows = Rows.whole(mask.sizes)
-    return patterns(mask.tiles, rows, rows, needs)
+def _attend(x: Operands, mask: Mask, dropout: float, mode: Mode, backend: Backend) -> Tensor:
+    if backend != "auto":
+        with using_backend(backend):
+            return _attend(x, mask, dropout, mode, "auto")
+    shares, rule = prepare(x, mask, dropout, mode)
+    dtype = x.v.dtype
+    if dtype in NARROW:  # widened once, so that regions are not rounded before they are joined
+        x = for_kernels(x)
+    out = join([attend_region(share.pattern, share.of(x), rule, alone=len(shares) == 1) for share in shares]).out
+    return out if out.dtype is dtype else out.to(dtype)
 
 
-MODES = get_args(Mode)
-
-
-def _check(q: Tensor, k: Tensor, v: Tensor, mask: Mask, dropout: float, mode: str) -> None:
-    if not isinstance(mask, Mask):
-        raise InputError(f"attend: mask is a {type(mask).__name__}. Make it with unimask.build_mask.")
-    if (
-        q.dim() != 3
-        or v.dim() != 3
-        or q.shape != k.shape
-        or v.shape[:2] != q.shape[:2]
-        or len(q) != mask.shape[0]
-        or 0 in (*q.shape, *v.shape)
-    ):
-        raise InputError(
-            f"attend: q, k and v are {list(q.shape)}, {list(k.shape)} and {list(v.shape)}. Each must be "
-            f"[{mask.shape[0]}, heads, dim], with a row for every node of the mask's sets {mask.sizes}."
-        )
-    if not (q.dtype == k.dtype == v.dtype and q.device == k.device == v.device and v.is_floating_point()):
-        found = ", ".join(f"{x.dtype} on {x.device}" for x in (q, k, v))
-        raise InputError(f"attend: q, k and v are {found}. Give them one floating type and one device.")
-    if not 0 <= dropout < 1:
-        raise InputError(f"attend: dropout is {dropout}. Give a rate from 0 up to, but not including, 1.")
-    if mode not in MODES:
-        raise InputError(f"attend: unknown mode '{mode}'. {suggest(str(mode), MODES)}")
+def _autocast(x: Tensor) -> Tensor:
+    if x.dtype is torch.float64 or not x.is_floating_point():
+        return x
+    return x.to(torch.get_autocast_dtype(x.device.type))

@@ -67,6 +67,7 @@ class Members(NamedTuple):
 
     nodes: Tensor  # block after block, ascending within each
     start: np.ndarray  # [blocks + 1]
+    on_host: np.ndarray  # `nodes` again, for planning
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +120,7 @@ class Blocks:
     def _members(self, block: np.ndarray) -> Members:
         start = np.bincount(block + 1, minlength=self.count + 1).cumsum()
         nodes = block.argsort(kind="stable")[start[0] :]
-        return Members(torch.as_tensor(nodes, dtype=torch.int32, device=self.device), start - start[0])
+        return Members(torch.as_tensor(nodes, dtype=torch.int32, device=self.device), start - start[0], nodes)
 
 
 Pattern = Listed | Blocks

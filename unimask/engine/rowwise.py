@@ -16,7 +16,8 @@ WIDEST = 1024  # a kernel holds a row in registers and on the stack
 
 
 def autocasting(device: torch.device) -> bool:
-    return torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device.type)
+    kind = device.type
+    return kind != "meta" and torch.is_autocast_enabled(kind)
 
 
 def _fused(x: Tensor, *others: Tensor | None) -> Fused | None:

@@ -1,5 +1,6 @@
 """A training step that, once it has settled, is repeated without Python."""
 
+import logging
 import warnings
 from collections.abc import Callable
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from unimask.engine import pooled
+from unimask.engine.backends import first_line
 from unimask.engine.tape import Tape
 from unimask.nn import Scene
 
@@ -15,6 +17,8 @@ Step = Callable[[float | Tensor], tuple[Tensor, ...]]
 WARM_UP = 3  # steps that plan the masks and compile the kernels
 WORTH_RECORDING = 15  # steps left; recording costs about as much as this many save
 LARGEST = 1 << 22  # nodes x width, past which Python's share of a step is too small to matter
+
+log = logging.getLogger("unimask")
 
 
 class Replayed:
@@ -66,13 +70,28 @@ class Captured:
             return self.step(self.lr)
         if self.calls <= WARM_UP:
             return self._warm_up()
+        self.graph = self.graph or self._capture()
         if self.graph is None:
-            self.graph = torch.cuda.CUDAGraph()
-            capture = torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local")
-            with torch.cuda.device(self.device), capture:
-                self.results = self.step(self.lr)  # a capture records the work, and does none of it
+            self.suits = False
+            return self.step(self.lr)
         self.graph.replay()
         return self.results
+
+    def _capture(self) -> torch.cuda.CUDAGraph | None:
+        """A capture records the work and does none of it, so after one that fails the step is still to be taken."""
+        # A capture that fails may leave its own stream current, and the generator in its capturing state.
+        with torch.cuda.device(self.device), torch.cuda.stream(torch.cuda.current_stream(self.device)):
+            generator = torch.cuda.default_generators[torch.cuda.current_device()]
+            before = generator.clone_state()
+            try:
+                graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
+                    self.results = self.step(self.lr)
+            except RuntimeError as error:
+                log.warning("A step cannot be a CUDA graph (%s), so it runs from Python.", first_line(error))
+                generator.graphsafe_set_state(before)
+                return None
+        return graph
 
     def _warm_up(self) -> tuple[Tensor, ...]:
         """On the capture's stream. Torch warns of each wait for the device, and the last such step must have none."""

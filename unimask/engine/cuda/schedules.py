@@ -87,7 +87,7 @@ def _of_blocks(pattern: Blocks, by_column: bool) -> Schedule:
     if pattern.listed:
         csr = pattern.listed.by_column if by_column else pattern.listed.by_row
         places = np.zeros(pattern.shape[not by_column], np.int64)
-        places[far.nodes.cpu().numpy()] = np.arange(len(far.nodes))
+        places[far.on_host] = np.arange(len(far.nodes))
         near = _numbered(np.diff(csr.start.cpu().numpy()))[0]
         words = _words(near, places[csr.index.cpu().numpy()], first[near])
         cursors = ((words[:-1, 0] << 32) + words[:-1, 1]).searchsorted((segments[:, 0] << 32) + segments[:, 2])

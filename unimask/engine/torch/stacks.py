@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unimask.engine.memory import cache_on
-from unimask.engine.patterns import Blocks
+from unimask.engine.patterns import Blocks, Members
 
 
 class Padded(NamedTuple):
@@ -49,31 +49,27 @@ def stacked(pattern: Blocks) -> Stacked:
     widths = np.diff(pattern.columns.start)
     filled = np.flatnonzero((heights > 0) & (widths > 0))
     size_class = np.frexp(heights[filled] - 1)[1] * 64 + np.frexp(widths[filled] - 1)[1]
-    row_nodes = pattern.rows.nodes.cpu().numpy()
-    column_nodes = pattern.columns.nodes.cpu().numpy()
     slots = np.full(pattern.shape[0], -1)
     stacks = []
     used = 0
     for size in np.unique(size_class):
         blocks = filled[size_class == size]
-        rows, row_at = _padded(row_nodes, pattern.rows.start, blocks, pattern.shape[0], pattern.device)
-        columns, column_at = _padded(column_nodes, pattern.columns.start, blocks, pattern.shape[1], pattern.device)
+        rows, row_at = _padded(pattern.rows, blocks, pattern.shape[0], pattern.device)
+        columns, column_at = _padded(pattern.columns, blocks, pattern.shape[1], pattern.device)
         stacks.append(Stack(rows, columns, _marks(pattern, rows, row_at, columns, column_at)))
         slots = np.where(row_at < 0, slots, used + row_at)
         used += rows.nodes.numel()
     return Stacked(stacks, torch.tensor(np.where(slots < 0, used, slots), device=pattern.device))
 
 
-def _padded(
-    members: np.ndarray, start: np.ndarray, blocks: np.ndarray, count: int, device: torch.device
-) -> tuple[Padded, np.ndarray]:
+def _padded(members: Members, blocks: np.ndarray, count: int, device: torch.device) -> tuple[Padded, np.ndarray]:
     """One side of these blocks, and for each of `count` nodes its flat position there, or -1."""
-    first = start[blocks, None]
-    last = start[blocks + 1, None] - 1
+    first = members.start[blocks, None]
+    last = members.start[blocks + 1, None] - 1
     places = first + np.arange((last - first).max() + 1)
     padding = places > last
     places = np.minimum(places, last)
-    nodes = members[places].astype(np.int64)
+    nodes = members.on_host[places].astype(np.int64)
     positions = np.full(count, -1)
     positions[nodes[~padding]] = np.flatnonzero(~padding)
     side = Padded(
