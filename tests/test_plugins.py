@@ -76,11 +76,11 @@ def test_a_wrong_shape_never_reaches_a_kernel(part):
 
 @pytest.mark.parametrize(("family", "name"), [("Score", "dot"), ("NodeSet", "metis"), ("MaskFunction", "A")])
 def test_a_built_in_name_is_refused_and_nothing_of_the_file_stays(file, family, name):
-    built_in = getattr(unimask, family).choices[name]
+    built_in = getattr(unimask, family).choices.get(name)
     file.write_text(f"{PLUGIN}class Mine(unimask.{family}, by='{name}'): pass")
     with pytest.raises(unimask.InputError, match=rf"thirds\.py, line 7: .*class Mine: the name '{name}' is built in"):
         unimask.load_plugin(file)
-    assert getattr(unimask, family).choices[name] is built_in
+    assert getattr(unimask, family).choices.get(name) is built_in
     assert "thirds" not in unimask.NodeSet.choices
 
 
