@@ -1,5 +1,6 @@
 """`unimask.attend` beside gather and scatter: forward and backward under the mask A."""
 
+from contextlib import nullcontext
 from statistics import geometric_mean
 
 import graphs
@@ -7,6 +8,7 @@ import plain
 import torch
 
 import unimask
+from unimask.engine import pooled, using_backend
 
 
 def compare(graph, heads, dim):
@@ -25,12 +27,15 @@ def compare(graph, heads, dim):
 def main():
     parser = graphs.arguments(__doc__)
     parser.add_argument("--shapes", nargs="+", default=["4x32"], help="heads x head width")
+    parser.add_argument("--backend", default="auto", choices=["auto", "fused", "torch"])
+    parser.add_argument("--pooled", action="store_true", help="reuse buffers, as the trainer does")
     options = parser.parse_args()
     graphs.header("Graph", "Heads x width", "Plain, ms", "unimask, ms", "Ratio")
     for shape in options.shapes:
         ratios = []
         for name in options.graphs:
-            theirs, ours = compare(graphs.load(name, options.arxiv), *map(int, shape.split("x")))
+            with using_backend(options.backend), pooled() if options.pooled else nullcontext():
+                theirs, ours = compare(graphs.load(name, options.arxiv), *map(int, shape.split("x")))
             ratios.append(theirs / ours)
             graphs.row(name, shape, graphs.milliseconds(theirs), f"{ours * 1e3:.3g}", f"{ratios[-1]:.1f}")
         graphs.row("geometric mean", shape, "", "", f"{geometric_mean(ratios):.1f}")

@@ -104,7 +104,7 @@ def test_torchs_own_attention_has_first_and_second_derivatives():
     torch.testing.assert_close(*results)
 
 
-@pytest.mark.parametrize("name", ["m3dphormer", "graphgps", "sgformer", "exphormer", "gcn"])
+@pytest.mark.parametrize("name", ["m3dphormer", "graphgps", "sgformer", "exphormer", "polynormer"])
 def test_a_model_is_the_same_on_it_and_uses_no_custom_function(name, monkeypatch):
     model = small.model(name, small.graph()).train()
     torch.manual_seed(0)

@@ -33,7 +33,9 @@ def attend(
     type, as in torch's own attention, and the sums stay float32.
     """
     if autocasting(v.device):
-        q, k, v = (_autocast(x) for x in (q, k, v))
+        q = _autocast(q)
+        k = _autocast(k)
+        v = _autocast(v)
     x = Operands(v, q, k, entry=bias)
     if not torch.compiler.is_compiling():
         return _attend(x, mask, dropout, mode, backend)
@@ -46,11 +48,11 @@ def _attend(x: Operands, mask: Mask, dropout: float, mode: Mode, backend: Backen
     if backend != "auto":
         with using_backend(backend):
             return _attend(x, mask, dropout, mode, "auto")
-    shares, rule = prepare(x, mask, dropout, mode)
+    regions, rule = prepare(x, mask, dropout, mode)
     dtype = x.v.dtype
     if dtype in NARROW:  # widened once, so that regions are not rounded before they are joined
         x = for_kernels(x)
-    out = join([attend_region(share.pattern, share.of(x), rule, alone=len(shares) == 1) for share in shares]).out
+    out = join([attend_region(region.pattern, region.of(x), rule, alone=len(regions) == 1) for region in regions]).out
     return out if out.dtype is dtype else out.to(dtype)
 
 

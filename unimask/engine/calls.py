@@ -18,7 +18,7 @@ from unimask.masks import Mask
 MODES = get_args(Mode)
 
 
-class Share(NamedTuple):
+class PlannedRegion(NamedTuple):
     """A region of a mask, and which rows of a bias are its own."""
 
     pattern: Pattern
@@ -30,7 +30,7 @@ class Share(NamedTuple):
         return x._replace(entry=x.entry.index_select(0, self.entries))
 
 
-def prepare(x: Operands, mask: Mask, dropout: float, mode: Mode) -> tuple[list[Share], Rule]:
+def prepare(x: Operands, mask: Mask, dropout: float, mode: Mode) -> tuple[list[PlannedRegion], Rule]:
     """The regions and the rule for these operands, whose `entry` is the bias. Mistakes are refused."""
     assert x.q is not None and x.k is not None
     _check_vectors(x.q, x.k, x.v, mask)
@@ -46,18 +46,18 @@ def prepare(x: Operands, mask: Mask, dropout: float, mode: Mode) -> tuple[list[S
 
 
 @cache_on
-def _plan(mask: Mask, needs: Needs) -> list[Share]:
+def _plan(mask: Mask, needs: Needs) -> list[PlannedRegion]:
     rows = Rows.whole(mask.sizes)
     found = patterns(mask.tiles, rows, rows, needs)
     if not needs.per_entry:
-        return [Share(pattern) for pattern in found]
+        return [PlannedRegion(pattern) for pattern in found]
     # `mask.to_csr()` lists the entries by row and then by column, which is the order of their cells.
     cells = [_cells(pattern) for pattern in found]
     ordered = np.sort(np.concatenate(cells), kind="stable")
     if np.array_equal(cells[0], ordered) and len(found) == 1:
-        return [Share(found[0])]
+        return [PlannedRegion(found[0])]
     places = [torch.tensor(ordered.searchsorted(own), device=needs.device) for own in cells]
-    return [Share(pattern, own) for pattern, own in zip(found, places, strict=True)]
+    return [PlannedRegion(pattern, own) for pattern, own in zip(found, places, strict=True)]
 
 
 def _cells(pattern: Pattern) -> np.ndarray:

@@ -27,6 +27,7 @@ def attend(pattern: Pattern, x: Operands, rule: Rule) -> Attended:
         both = (sums.index_select(0, block) if sums.is_cpu else sums[block]) * row_weight[:, None, None]
         return Attended(both[..., :-1], both[..., -1], None)
     assert x.q is not None and x.k is not None
-    q, k = x.q * (rule.scale * row_weight)[:, None, None], x.k * prior[:, None, None]
+    q = x.q * (rule.scale * row_weight)[:, None, None]
+    k = x.k * prior[:, None, None]
     out = torch.einsum("uhk,hkd->uhd", q, torch.einsum("vhk,vhd->hkd", k, x.v))
     return Attended(out, (q * k.sum(0)).sum(-1), None)

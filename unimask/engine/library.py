@@ -11,7 +11,7 @@ from torch import Tensor
 
 from unimask.engine.attention import for_kernels, join, working
 from unimask.engine.backends import Fused, fused_for, using_backend
-from unimask.engine.calls import Share, prepare
+from unimask.engine.calls import PlannedRegion, prepare
 from unimask.engine.operands import Attended, Operands, Rule
 from unimask.engine.torch import attention as plain
 from unimask.engine.torch.dropout import new_seed
@@ -26,7 +26,7 @@ TAGS = (torch.Tag.nondeterministic_seeded, torch.Tag.cudagraph_unsafe)
 class _Choices(Handled):
     """What a forward pass chose and drew, which its backward pass follows."""
 
-    shares: list[Share]
+    regions: list[PlannedRegion]
     seeds: list[Tensor | None]
     rule: Rule
     fused: Fused | None
@@ -38,11 +38,11 @@ class _Choices(Handled):
 
     def forward(self, x: Operands) -> Attended:
         results = []
-        for share, seed in zip(self.shares, self.seeds, strict=True):
+        for region, seed in zip(self.regions, self.seeds, strict=True):
             if self.fused:
-                results.append(self.fused.attention.forward(share.pattern, share.of(x), self.rule, seed))
+                results.append(self.fused.attention.forward(region.pattern, region.of(x), self.rule, seed))
             else:
-                results.append(plain.attend(share.pattern, share.of(x), self.rule, seed))
+                results.append(plain.attend(region.pattern, region.of(x), self.rule, seed))
         return join(results)
 
     def backward(self, x: Operands, out: Tensor, lse: Tensor, d_out: Tensor) -> Operands:
@@ -51,15 +51,15 @@ class _Choices(Handled):
         y = Attended(out.to(self.dtype).contiguous(), torch.zeros_like(lse), lse)
         d_y = Attended._make([d_out.to(self.dtype).contiguous(), None, None])
         parts = [
-            self.fused.attention.backward(share.pattern, share.of(x), self.rule, seed, y, d_y)
-            for share, seed in zip(self.shares, self.seeds, strict=True)
+            self.fused.attention.backward(region.pattern, region.of(x), self.rule, seed, y, d_y)
+            for region, seed in zip(self.regions, self.seeds, strict=True)
         ]
         d_v, d_q, d_k = (sum(terms[1:], terms[0]) for terms in zip(*(d[:3] for d in parts), strict=True))
-        if x.entry is None or self.shares[0].entries is None:
+        if x.entry is None or self.regions[0].entries is None:
             return Operands(d_v, d_q, d_k, entry=parts[0].entry)
         d_bias = torch.empty_like(x.entry)
-        for share, d in zip(self.shares, parts, strict=True):
-            d_bias[share.entries] = d.entry
+        for region, d in zip(self.regions, parts, strict=True):
+            d_bias[region.entries] = d.entry
         return Operands(d_v, d_q, d_k, entry=d_bias)
 
     def backward_in_torch(self, x: Operands, d_out: Tensor) -> Operands:
@@ -77,10 +77,10 @@ def attend(
     """From a mask's handle: the result, its lse, and a handle on the choices."""
     x = Operands(v, q, k, entry=bias)
     with using_backend(backend), torch.autocast(v.device.type, enabled=False):  # type: ignore[arg-type]
-        shares, rule = prepare(x, owner_of(mask), dropout, mode)  # type: ignore[arg-type]
-        seeds = [new_seed(v.device) if dropout else None for _ in shares]
+        regions, rule = prepare(x, owner_of(mask), dropout, mode)  # type: ignore[arg-type]
+        seeds = [new_seed(v.device) if dropout else None for _ in regions]
         x = for_kernels(x)
-        choices = _Choices(shares, seeds, rule, fused_for(v.device), x.v.dtype)
+        choices = _Choices(regions, seeds, rule, fused_for(v.device), x.v.dtype)
         y = choices.forward(x)
     assert y.lse is not None
     return y.out.to(v.dtype).contiguous(), y.lse.contiguous(), holding(choices)

@@ -5,6 +5,7 @@ Weak references here call back into C alone. Python swallows whatever a callback
 
 import ctypes
 import math
+import mmap
 import sys
 import threading
 import weakref
@@ -12,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,12 +42,13 @@ class Pool:
         self.lent: dict[int, tuple[weakref.ref[np.ndarray], memoryview]] = {}  # by the id of the reference
         self.returned: deque[weakref.ref[np.ndarray]] = deque()  # references whose arrays are gone
         self.slab = memoryview(b"")
-        self.held = self.peak = 0
+        self.held = 0  # bytes, idle and busy
+        self.peak = 0  # the most that were busy at once
         self.lock = threading.Lock()
 
     def take(self, shape: tuple[int, ...], size: int) -> np.ndarray:
         """A float32 array whose memory comes back by itself when the last tensor on it is gone."""
-        grain = max(1 << size.bit_length() >> 4, 64)
+        grain = max(1 << size.bit_length() >> 4, 64)  # sizes are rounded up, so that near ones meet
         with self.lock:
             self._collect()
             buffer = self._buffer(-(-size // grain) * grain)
@@ -74,12 +76,14 @@ class Pool:
             self.idle[len(buffer)].append(buffer)
 
     def _buffer(self, size: int) -> memoryview:
+        """An idle buffer of this size or a little more, or else a new one."""
         if self.idle.setdefault(size, []):
             return self.idle[size].pop()
         if near := [other for other, idle in self.idle.items() if idle and size < other < NEAR * size]:
             return self.idle[min(near)].pop()
         self.held += size
-        self.peak = max(self.peak, self.held - sum(other * len(idle) for other, idle in self.idle.items()))
+        busy = self.held - sum(other * len(idle) for other, idle in self.idle.items())
+        self.peak = max(self.peak, busy)
         self._trim(max(SPARE * self.peak, self.free))
         if size > SLAB // 4:
             return _aligned(size)
@@ -110,7 +114,7 @@ _pool: ContextVar[Pool | None] = ContextVar("pool", default=None)
 def release() -> None:
     """Give idle buffers back to the system."""
     _shared.release()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+    if sys.platform == "linux" and (trim := getattr(_c_library(), "malloc_trim", None)):
         trim(0)  # glibc keeps freed pages until it is asked
 
 
@@ -134,7 +138,24 @@ def fresh(like: Tensor, *shape: int) -> Tensor:
     if size < SMALL or not like.is_cpu or like.dtype is not torch.float32 or torch_only():
         return like.new_empty(shape)
     pool = _pool.get()
-    return like.new_empty(shape) if pool is None else torch.from_numpy(pool.take(shape, size))
+    if pool is not None:
+        return torch.from_numpy(pool.take(shape, size))
+    tensor = like.new_empty(shape)
+    if size >= 2 * HUGE_PAGE and sys.platform == "linux":
+        _ask_for_huge_pages(tensor)
+    return tensor
+
+
+def _ask_for_huge_pages(tensor: Tensor) -> None:
+    """A hint, as NumPy gives for its large arrays. The first write then meets far fewer page faults."""
+    skipped = -tensor.data_ptr() % mmap.PAGESIZE
+    start = ctypes.c_void_p(tensor.data_ptr() + skipped)
+    _c_library().madvise(start, ctypes.c_size_t(tensor.nbytes - skipped), mmap.MADV_HUGEPAGE)
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
 def cache_on(function: Callable[..., Result]) -> Callable[..., Result]:

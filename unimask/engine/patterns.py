@@ -1,7 +1,7 @@
 """Regions of a mask in the form that kernels walk: `Listed` for the sparse ones, `Blocks` for the dense ones."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +28,13 @@ class Csr(NamedTuple):
 def _csr(matrix: csr_array, device: torch.device, entry: np.ndarray | None = None) -> Csr:
     cost = matrix.indptr + ROW_COST * np.arange(len(matrix.indptr))
     cuts = np.unique(np.r_[cost.searchsorted(np.arange(0, cost[-1], TASK_COST)), len(cost) - 1])
-    arrays = matrix.indptr, matrix.indices, cuts, entry
-    return Csr(*(None if a is None else torch.as_tensor(a, dtype=torch.int32, device=device) for a in arrays))  # type: ignore[arg-type]
+    on_device = partial(torch.as_tensor, dtype=torch.int32, device=device)
+    return Csr(
+        start=on_device(matrix.indptr),
+        index=on_device(matrix.indices),
+        cuts=on_device(cuts),
+        entry=None if entry is None else on_device(entry),
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,10 @@ def remaking(size: int) -> Iterator[None]:
         return recipe, tensor.shape, tensor.stride(), tensor.storage_offset()
 
     def unpack(kept: Any) -> Tensor:
-        return kept if isinstance(kept, Tensor) else kept[0]().as_strided(*kept[1:])
+        if isinstance(kept, Tensor):
+            return kept
+        recipe, *layout = kept
+        return recipe().as_strided(*layout)
 
     mark = _recipes.set(recipes)
     try:

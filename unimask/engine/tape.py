@@ -21,13 +21,17 @@ recording: ContextVar["Tape | None"] = ContextVar("recording", default=None)
 
 
 class Tape(TorchDispatchMode):
-    """The function must take the same path each time, and see tensors' values through torch operations alone."""
+    """The calls that a function made, to be made again.
+
+    The function must take the same path each time, and see tensors' values through torch operations alone.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[Callable[[], Any]] = []
         self.complete = True  # until the path turns out to depend on the data, or too much would be kept
-        self._pool, self._kept = memory.Pool(free=1 << 62), dict[int, torch.UntypedStorage]()
+        self._pool = memory.Pool(free=1 << 62)  # its own, so that nothing else is lent a buffer that it replays on
+        self._kept: dict[int, torch.UntypedStorage] = {}  # by address
         self._room = MOST_KEPT
 
     def record(self, function: Callable[[], Any]) -> Any:
@@ -65,9 +69,12 @@ class Tape(TorchDispatchMode):
         if role == "makes":
             self._room -= sum(tensor.nbytes for tensor in _tensors(result))
         if self._room < 0 or (role == "reads" and _depends_on_data(op, args)):
-            self.complete, self.calls, self._kept = False, [], {}
+            self.complete = False
+            self.calls = []
+            self._kept = {}
             return
-        args, kwargs = self._fixed(args), {name: self._fixed(value) for name, value in kwargs.items()}
+        args = self._fixed(args)
+        kwargs = {name: self._fixed(value) for name, value in kwargs.items()}
         if role == "changes":
             self.calls.append(partial(op, *args, **kwargs))
             return
@@ -110,7 +117,9 @@ def _role(op: Any) -> str | None:
     name = op.overloadpacket.__name__
     if op.is_view or torch.Tag.inplace_view in op.tags or name in ("_unsafe_view", "unsafe_split") or "empty" in name:
         return None
-    return "reads" if READS_DATA.intersection(op.tags) else "changes" if op._schema.is_mutable else "makes"
+    if READS_DATA.intersection(op.tags):
+        return "reads"
+    return "changes" if op._schema.is_mutable else "makes"
 
 
 def _depends_on_data(op: Any, args: tuple[Any, ...]) -> bool:

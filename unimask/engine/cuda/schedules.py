@@ -19,7 +19,7 @@ SHORTEST, LONGEST, ENOUGH_SEGMENTS = 16, 256, 4096  # for listed entries
 FEWEST_TILES, ENOUGH_PROGRAMS = 8, 256  # for blocks
 
 
-class Route(NamedTuple):
+class Traversal(NamedTuple):
     """What a kernel reads of one direction of a pattern."""
 
     segments: Tensor  # [n, 4]: the near node, its spare slot or -1, the first place in `far`, the length
@@ -31,7 +31,7 @@ class Route(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    walk: Route
+    walk: Traversal
     hubs: Tensor  # [hubs, 3]: the node, its first spare slot, its number of slots; most slots first
     spare: int  # slots
 
@@ -69,7 +69,7 @@ def _of_listed(pattern: Listed, by_column: bool) -> Schedule:
     limit = min(max(1 << (len(csr.index) // ENOUGH_SEGMENTS).bit_length(), SHORTEST), LONGEST)
     segments, hubs = _cut(start[:-1], np.diff(start), limit)
     segments = segments[np.argsort(-segments[:, 3].astype(np.int16), kind="stable")]
-    walk = Route(_table(segments, pattern.device), csr.index, csr.entry)
+    walk = Traversal(_table(segments, pattern.device), csr.index, csr.entry)
     return Schedule(walk, _table(hubs, pattern.device), int(hubs[:, 2].sum()))
 
 
@@ -83,7 +83,7 @@ def _of_blocks(pattern: Blocks, by_column: bool) -> Schedule:
     segments, counts = segments[order.argsort(kind="stable")], np.unique(order, return_counts=True)[1]
     run, place = _numbered(-(-counts // NEAR) * NEAR)
     segments = segments[(counts.cumsum() - counts)[run] + np.minimum(place, counts[run] - 1)]  # pad by repeating
-    walk = Route(_table(segments, pattern.device), far.nodes, None)
+    walk = Traversal(_table(segments, pattern.device), far.nodes, None)
     if pattern.listed:
         csr = pattern.listed.by_column if by_column else pattern.listed.by_row
         places = np.zeros(pattern.shape[not by_column], np.int64)
@@ -91,7 +91,7 @@ def _of_blocks(pattern: Blocks, by_column: bool) -> Schedule:
         near = _numbered(np.diff(csr.start.cpu().numpy()))[0]
         words = _words(near, places[csr.index.cpu().numpy()], first[near])
         cursors = ((words[:-1, 0] << 32) + words[:-1, 1]).searchsorted((segments[:, 0] << 32) + segments[:, 2])
-        walk = Route(walk.segments, far.nodes, csr.entry, *(_table(t, pattern.device) for t in (words, cursors)))
+        walk = Traversal(walk.segments, far.nodes, csr.entry, *(_table(t, pattern.device) for t in (words, cursors)))
     return Schedule(walk, _table(hubs, pattern.device), int(hubs[:, 2].sum()))
 
 

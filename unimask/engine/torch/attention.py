@@ -6,13 +6,13 @@ from torch import Tensor
 from unimask.engine.operands import Attended, Operands, Rule
 from unimask.engine.patterns import Listed, Pattern
 from unimask.engine.torch import blocks, listed
-from unimask.engine.torch.dropout import Draw
+from unimask.engine.torch.dropout import DropoutDraw
 from unimask.engine.torch.stacks import stacked
 
 
 def attend(pattern: Pattern, x: Operands, rule: Rule, seed: Tensor | None, alone: bool = False) -> Attended:
     """`seed` draws the dropout, as it does in the kernels. A region that is `alone` may come without its lse."""
-    draw = None if seed is None else Draw(seed, rule.dropout, x.v.dtype)
+    draw = None if seed is None else DropoutDraw(seed, rule.dropout, x.v.dtype)
     if isinstance(pattern, Listed):
         return listed.attend(pattern, x, rule, draw)
     if stacked(pattern).stacks:

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from unimask.engine.operands import EMPTY_ROW, Activation, Attended, Operands, Rule
 from unimask.engine.torch import pieces
-from unimask.engine.torch.dropout import Draw
+from unimask.engine.torch.dropout import DropoutDraw
 from unimask.engine.torch.stacks import Stack, Stacked
 from unimask.engine.transforms import plain_gradients, transformed
 
 
-def attend(blocks: Stacked, only: bool, x: Operands, rule: Rule, draw: Draw | None, alone: bool) -> Attended:
+def attend(blocks: Stacked, only: bool, x: Operands, rule: Rule, draw: DropoutDraw | None, alone: bool) -> Attended:
     """With `only`, the listed pairs are the entries; else they are holes."""
     results = []
     for stack in blocks.stacks:
@@ -89,14 +89,14 @@ def _by_torchs_attention(stack: Stack, x: Operands, rule: Rule) -> Attended:
     return Attended(out, out.new_ones(out.shape[:3]), None)
 
 
-def _by_products(stack: Stack, only: bool, x: Operands, rule: Rule, draw: Draw | None) -> Attended:
+def _by_products(stack: Stack, only: bool, x: Operands, rule: Rule, draw: DropoutDraw | None) -> Attended:
     height = stack.rows.nodes.shape[1]
     step = max(1, pieces.PIECE // (stack.columns.nodes.numel() * x.v.shape[1]))
     runs = [slice(first, min(first + step, height)) for first in range(0, height, step)]
     return pieces.in_pieces(partial(_attend_rows, stack, only, x, rule, draw), runs, dim=2)
 
 
-def _attend_rows(stack: Stack, only: bool, x: Operands, rule: Rule, draw: Draw | None, rows: slice) -> Attended:
+def _attend_rows(stack: Stack, only: bool, x: Operands, rule: Rule, draw: DropoutDraw | None, rows: slice) -> Attended:
     """The same run of rows in each block of a stack."""
     blocks, heads, width, _ = x.v.shape
     shape = blocks, rows.stop - rows.start, width

@@ -14,7 +14,7 @@ from unimask.engine.operands import HEAD_STEP
 CUDA_TILE = 1024  # numbers that one program of a row-wise CUDA kernel takes
 
 
-class Draw(NamedTuple):
+class DropoutDraw(NamedTuple):
     """One draw of dropout. Each method gives factors: 0 for what is dropped, and 1 / (1 - rate) for the rest."""
 
     seed: Tensor

@@ -11,10 +11,10 @@ from unimask.engine.memory import cache_on
 from unimask.engine.operands import EMPTY_ROW, Attended, Operands, Rule
 from unimask.engine.patterns import Listed
 from unimask.engine.torch import pieces
-from unimask.engine.torch.dropout import Draw
+from unimask.engine.torch.dropout import DropoutDraw
 
 
-def attend(pattern: Listed, x: Operands, rule: Rule, draw: Draw | None) -> Attended:
+def attend(pattern: Listed, x: Operands, rule: Rule, draw: DropoutDraw | None) -> Attended:
     widest = max(x.v.shape[2], 0 if x.k is None else x.k.shape[2])
     runs = _runs_of_rows(pattern, max(1, pieces.PIECE // (x.v.shape[1] * widest)))
     return pieces.in_pieces(partial(_attend_rows, pattern, x, rule, draw), runs, dim=0)
@@ -33,7 +33,7 @@ def _ends(pattern: Listed) -> list[Tensor]:
     return [torch.tensor(end, dtype=torch.int64, device=pattern.device) for end in pattern.entries()]
 
 
-def _attend_rows(pattern: Listed, x: Operands, rule: Rule, draw: Draw | None, rows: range) -> Attended:
+def _attend_rows(pattern: Listed, x: Operands, rule: Rule, draw: DropoutDraw | None, rows: range) -> Attended:
     entries = slice(pattern.matrix.indptr[rows.start], pattern.matrix.indptr[rows.stop])
     row, column = (end[entries] for end in _ends(pattern))
     place = row - rows.start

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unimask.engine.torch.dropout import Draw, new_seed
+from unimask.engine.torch.dropout import DropoutDraw, new_seed
 from unimask.engine.transforms import plain_gradients
 
 FEWEST_ACTIVATED = 32  # numbers that the kernels take at a time. Smaller tensors are torch's under every back end
@@ -25,7 +25,7 @@ def activate(x: Tensor, slopes: tuple[float, float], rate: float) -> Tensor:
         return x
     if x.dtype != torch.float32 or x.numel() < FEWEST_ACTIVATED:  # no kernel's draw to match
         return F.dropout(x, rate)
-    return x * Draw(new_seed(x.device), rate, x.dtype).of_numbers(x.numel()).view(x.shape)
+    return x * DropoutDraw(new_seed(x.device), rate, x.dtype).of_numbers(x.numel()).view(x.shape)
 
 
 def mix(
