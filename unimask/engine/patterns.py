@@ -15,7 +15,7 @@ ROW_COST = 3  # starting and storing a row costs about as much as this many entr
 TASK_COST = 2048  # in entries: a thread's turn, long enough to hide the hand-over and short enough to balance
 
 
-class Csr(NamedTuple):
+class Direction(NamedTuple):
     """One direction of a listed pattern."""
 
     start: Tensor  # [nodes + 1]
@@ -25,11 +25,11 @@ class Csr(NamedTuple):
 
 
 @lasting()
-def _csr(matrix: csr_array, device: torch.device, entry: np.ndarray | None = None) -> Csr:
+def _csr(matrix: csr_array, device: torch.device, entry: np.ndarray | None = None) -> Direction:
     cost = matrix.indptr + ROW_COST * np.arange(len(matrix.indptr))
     cuts = np.unique(np.r_[cost.searchsorted(np.arange(0, cost[-1], TASK_COST)), len(cost) - 1])
     on_device = partial(torch.as_tensor, dtype=torch.int32, device=device)
-    return Csr(
+    return Direction(
         start=on_device(matrix.indptr),
         index=on_device(matrix.indices),
         cuts=on_device(cuts),
@@ -53,11 +53,11 @@ class Listed:
         return self.matrix.nnz
 
     @cached_property
-    def by_row(self) -> Csr:
+    def by_row(self) -> Direction:
         return _csr(self.matrix, self.device)
 
     @cached_property
-    def by_column(self) -> Csr:
+    def by_column(self) -> Direction:
         places = np.arange(self.matrix.nnz, dtype=np.int32)
         flipped = csr_array((places, self.matrix.indices, self.matrix.indptr), self.shape).tocsc()
         return _csr(flipped, self.device, flipped.data)
