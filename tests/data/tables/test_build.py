@@ -134,3 +134,37 @@ def test_no_features_at_all(tables):
     graph = tables({"label": NODES["label"]}, "n0,n1\n")
     again = tables({"size": NODES["size"]}, "n0,n1\n", encoder=graph.encoder)
     assert graph.encoder.origin == "structure" and torch.equal(again.x, graph.x)
+
+
+def test_a_feature_file_beside_columns(tables, tmp_path):
+    np.save(tmp_path / "x.npy", np.eye(6))
+    graph = tables(NODES, features=["x.npy", "size"])
+    assert torch.equal(graph.x, torch.hstack([tables(NODES).x, torch.eye(6)]))
+    assert torch.equal(tables(NODES, features=["x.npy", "size"], encoder=graph.encoder).x, graph.x)
+
+
+WEIGHTED = "source,target,minutes,Weight\nn0,n1,5,2\nn0,n1,6,0.5\nn1,n2,7,\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "weights"),
+    [
+        ({}, "Weight", [2, 0.5, 1]),
+        ({"weight": "minutes", "edge_features": []}, "minutes", [5, 6, 7]),
+        ({"weight": False}, None, None),
+        ({"edge_features": ["minutes"]}, None, None),
+    ],
+)
+def test_the_weight_column(tables, options, name, weights):
+    graph = tables(NODES, WEIGHTED, **options)
+    assert graph.edge_index.tolist() == [[0, 0, 1], [1, 1, 2]]
+    assert graph.encoder.weight == name and name in (*graph.encoder.edge_column_names, None)
+    for found in (graph, tables(NODES, WEIGHTED, encoder=graph.encoder)):
+        assert (None if found.edge_weight is None else found.edge_weight.tolist()) == weights
+
+
+def test_a_negative_number_is_no_weight(tables):
+    signed = WEIGHTED.replace("0.5", "-1")
+    assert tables(NODES, signed).edge_weight is None
+    with pytest.raises(InputError, match="line 3, column 'Weight': '-1' is negative"):
+        tables(NODES, signed, weight="weight")

@@ -4,13 +4,13 @@ import numpy as np
 
 from unimask.data.options import DataOptions
 from unimask.data.tables.columns import Cells, mostly_readable
-from unimask.data.tables.table import Table, words
+from unimask.data.tables.table import TextTable, words
 from unimask.errors import InputError
 
 LABEL_NAMES = ("label", "class", "target", "y")
 
 
-def label_columns(nodes: Table, columns: list[Cells], options: DataOptions) -> list[int]:
+def label_columns(nodes: TextTable, columns: list[Cells], options: DataOptions) -> list[int]:
     """The positions of the label's columns, among `columns`, which are all but the id."""
     if options.label is not None:
         positions = nodes.find_all(options.label, "data.label")
@@ -26,7 +26,7 @@ def label_columns(nodes: Table, columns: list[Cells], options: DataOptions) -> l
     return positions
 
 
-def _by_name(nodes: Table, columns: list[Cells]) -> list[int]:
+def _by_name(nodes: TextTable, columns: list[Cells]) -> list[int]:
     # Neo4j writes a column's type after a colon, and calls the kind of a node :LABEL.
     named = [cells for name in LABEL_NAMES for cells in columns if cells.name.split(":")[0].casefold() == name]
     named += [cells for cells in columns if cells.name == ":LABEL"]

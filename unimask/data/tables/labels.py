@@ -177,7 +177,7 @@ def _name_classes(
 
 def _loosely(label: str) -> str:
     """What Spam, SPAM and spam. share, or 1 and 1.0. Single letters keep their case, which may be all that differs."""
-    if re.fullmatch(PLAIN_NUMBER, label) or len(label) == 1:
+    if PLAIN_NUMBER.fullmatch(label) or len(label) == 1:
         return canonical(label)
     folded = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
     return ";".join(sorted(part.strip() for part in folded.split(";")))

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from unimask.data.table_options import Column
@@ -33,12 +34,13 @@ def some(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _trimmed(cell: str) -> str:
+def trimmed(cell: str) -> str:
+    """The SQL for a cell without the blanks round it, or NULL if it has nothing else."""
     # Few cells need it, and trimming them all would be most of the time that a large table takes.
     return f"if({cell} SIMILAR TO '[!-~]+', {cell}, nullif(trim(nfc_normalize({cell}), {_BLANKS}), ''))"
 
 
-class Table:
+class TextTable:
     """The rows of `source`, an SQL table function, in order. An empty cell is NULL, and empty rows are dropped."""
 
     def __init__(
@@ -54,8 +56,13 @@ class Table:
         locate: Callable[[int], str] = lambda row: f"row {row + 1}",
         notes: Sequence[str] = (),
     ) -> None:
-        self.db, self.sql, self.place = db, f"t{next(_SERIAL)}", place
-        self.headed, self.decimal, self.notes, self._locate = headed, decimal, notes, locate
+        self.db = db
+        self.sql = f"t{next(_SERIAL)}"
+        self.place = place
+        self.headed = headed
+        self.decimal = decimal
+        self.notes = list(notes)
+        self._locate = locate
         self.names: list[str] = []
         self._positions: dict[str, int] = {}
         for position, given in enumerate(names):
@@ -66,7 +73,7 @@ class Table:
             position for position, name in enumerate(names) if headed and re.fullmatch(r"\s*|Unnamed: \d+", name)
         }
         columns = [f"c{position}" for position in range(len(names))]
-        cells = ", ".join(f"{_trimmed(f'{c}::VARCHAR')} AS {c}" for c in columns)
+        cells = ", ".join(f"{trimmed(f'{c}::VARCHAR')} AS {c}" for c in columns)
         listed = ", ".join(columns)
         db.execute(
             f"CREATE TABLE {self.sql} AS FROM (SELECT {cells} FROM {source} AS given({listed})) "
@@ -75,7 +82,9 @@ class Table:
         )
         self.rows: int = db.execute(f"SELECT count(*) FROM {self.sql}").fetchall()[0][0]
         self.listed_rows = self.rows
+        """The count of rows that the user gave, before any that `add_ids` adds."""
         self.id_column = 0
+        """In a node table that has been linked to its edges, the position of the ids."""
 
     def named(self, names: Iterable[str]) -> int | None:
         """The position of the first of these names that is a column."""
@@ -97,6 +106,11 @@ class Table:
             columns = [columns]
         return list(dict.fromkeys(self.find(column, option) for column in columns))
 
+    def find_if_there(self, columns: Column | Sequence[Column]) -> list[int]:
+        """The positions of those of these names that are columns."""
+        names = [columns] if isinstance(columns, str | int) else columns
+        return [position for name in names if (position := self.named([str(name)])) is not None]
+
     def others(self, taken: Sequence[int]) -> list[int]:
         """The remaining columns, less those with a blank header, which is how a row index is saved."""
         return [position for position in range(len(self.names)) if position not in (*taken, *self.unnamed)]
@@ -115,7 +129,36 @@ class Table:
         """The cells of a column, with '' for an empty one."""
         return self.select([f"coalesce(c{column}, '')"])[0].data
 
-    def rows_in(self, column: int, other: "Table", key: int) -> np.ndarray:
+    def sample(self, columns: Iterable[int], rows: int) -> list[list[str]]:
+        """The cells of each column in about this many rows, from all over the table."""
+        listed = [f"c{column}" for column in columns]
+        # Rows at even steps could all be alike in a table that repeats a pattern.
+        chosen = f"hash(rowid) % {self.rows // rows + 1} = 0"
+        found = self.db.execute(f"SELECT {', '.join(listed)} FROM {self.sql} WHERE {chosen}").fetchall()
+        return [[row[column] or "" for row in found] for column in range(len(listed))]
+
+    def held(self, column: int, cells: Sequence[str]) -> set[str]:
+        """Those of these cells that a column holds."""
+        query = f"SELECT DISTINCT c{column} FROM {self.sql} WHERE list_contains(?, c{column})"
+        return {cell for (cell,) in self.db.execute(query, [list(cells)]).fetchall()}
+
+    def add_ids(self, ids: np.ndarray) -> None:
+        """Adds a row for each id, with its other cells empty."""
+        self.db.register("added", pd.DataFrame({"id": ids}))
+        self.db.execute(f"INSERT INTO {self.sql} (c{self.id_column}) FROM added")
+        self.rows += len(ids)
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Keeps only these rows. Errors still name their lines in the file."""
+        self.db.register("kept", pd.DataFrame({"number": rows}))
+        self.db.execute(
+            f"CREATE OR REPLACE TABLE {self.sql} AS FROM {self.sql} WHERE rowid IN (FROM kept) ORDER BY rowid"
+        )
+        locate = self._locate
+        self._locate = lambda row: locate(int(rows[row]))
+        self.rows = self.listed_rows = len(rows)
+
+    def rows_in(self, column: int, other: "TextTable", key: int) -> np.ndarray:
         """For each cell of a column, the row of `other` whose `key` equals it, or -1."""
         found = self.db.execute(
             f"SELECT a.rowid AS here, b.rowid AS there FROM {self.sql} a JOIN {other.sql} b ON a.c{column} = b.c{key}"

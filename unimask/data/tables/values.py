@@ -7,25 +7,25 @@ from decimal import Context, Decimal
 import numpy as np
 
 from unimask.data.options import DataOptions
-from unimask.data.tables.table import Table
+from unimask.data.tables.table import TextTable
 
 MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '.', '\u2013', '\u2014')"
 WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "inf": "'inf'", "-inf": "'-inf'", "infinity": "'inf'"}
 TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 CLEAR_DATES = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%d-%b-%Y")
-PLAIN_NUMBER = r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{0,30})?([eE][-+][0-9]{1,2})?"
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,29})(\.[0-9]{0,30})?([eE][-+][0-9]{1,2})?")
 """A number as programs write it. 007 is a code."""
 
 
 def canonical(cell: str) -> str:
     """One spelling for all equal numbers, such as 100, 100.0 and 1e+02. Any other text stays as it is."""
-    if not re.fullmatch(PLAIN_NUMBER, cell):
+    if cell.isdigit() or not PLAIN_NUMBER.fullmatch(cell):
         return cell
     exact = Context(prec=60)
     return f"{exact.plus(Decimal(cell)).normalize(exact):f}"
 
 
-def plain_numbers(table: Table, columns: Sequence[int]) -> list[np.ma.MaskedArray]:
+def plain_numbers(table: TextTable, columns: Sequence[int]) -> list[np.ma.MaskedArray]:
     """Numbers as programs write them, for many columns in one pass. 007 and 1_2 are codes, not numbers."""
     doubtful = r"^0\d|_" if table.decimal == "." else r"^0\d|_|\."
     return table.select(
@@ -37,7 +37,7 @@ def plain_numbers(table: Table, columns: Sequence[int]) -> list[np.ma.MaskedArra
     )
 
 
-def numbers(table: Table, column: int, options: DataOptions) -> np.ma.MaskedArray:
+def numbers(table: TextTable, column: int, options: DataOptions) -> np.ma.MaskedArray:
     """Numbers as people write them: 1 234,5 or $1,234.50 or 12% or yes."""
     marks = options.decimal or (",." if table.decimal == "," else ".,")
     readings = [_number(f"c{column}", mark) for mark in marks]
@@ -45,7 +45,7 @@ def numbers(table: Table, column: int, options: DataOptions) -> np.ma.MaskedArra
     return _best(table, column, readings, None if table.decimal else doubt)
 
 
-def dates(table: Table, column: int, options: DataOptions) -> np.ma.MaskedArray:
+def dates(table: TextTable, column: int, options: DataOptions) -> np.ma.MaskedArray:
     """Days since 1970."""
     orders = {True: ["%d/%m"], False: ["%m/%d"], None: ["%d/%m", "%m/%d"]}[options.day_first]
     doubt = "can be read with the day or the month first. Set data.day_first to true or false."
@@ -75,7 +75,7 @@ def _date(cell: str, order: str) -> str:
     )
 
 
-def _best(table: Table, column: int, readings: list[str], doubt: str | None) -> np.ma.MaskedArray:
+def _best(table: TextTable, column: int, readings: list[str], doubt: str | None) -> np.ma.MaskedArray:
     """The first reading under which most cells can be read. With `doubt`, a tie that matters is refused."""
     missing = f"c{column} IS NULL OR lower(c{column}) IN {MISSING}"
     results = table.select([f"CASE WHEN {missing} THEN 'nan'::DOUBLE ELSE {reading} END" for reading in readings])
@@ -87,7 +87,7 @@ def _best(table: Table, column: int, readings: list[str], doubt: str | None) -> 
     return best
 
 
-def vectors(table: Table, column: int, width: int) -> np.ma.MaskedArray:
+def vectors(table: TextTable, column: int, width: int) -> np.ma.MaskedArray:
     """[rows, width], from cells such as [0.5, 1]."""
     (lists,) = table.select([f"try_cast(c{column} AS DOUBLE[])"])
     fits = np.array([np.ma.count(cell) == width for cell in lists.data])
