@@ -11,7 +11,8 @@ from torch.utils.checkpoint import checkpoint
 from unimask.engine.operands import EMPTY_ROW, Activation, Attended, Rule
 from unimask.engine.transforms import transformed
 
-PIECE = 1 << 23  # numbers in the largest tensor of a piece
+# Numbers in the largest tensor of a piece. Smaller ones would come from glibc's heap, which then grows piece by piece.
+PIECE = 1 << 24
 Piece = TypeVar("Piece")
 
 
