@@ -74,7 +74,9 @@ def test_a_wrong_shape_never_reaches_a_kernel(part):
         unimask.run("m3dphormer", overrides={**TINY, f"model.{part}": "short"})
 
 
-@pytest.mark.parametrize(("family", "name"), [("Score", "dot"), ("NodeSet", "metis"), ("MaskFunction", "A")])
+@pytest.mark.parametrize(
+    ("family", "name"), [("Score", "dot"), ("NodeSet", "metis"), ("MaskFunction", "A"), ("MaskFunction", "M_g1")]
+)
 def test_a_built_in_name_is_refused_and_nothing_of_the_file_stays(file, family, name):
     built_in = getattr(unimask, family).choices.get(name)
     file.write_text(f"{PLUGIN}class Mine(unimask.{family}, by='{name}'): pass")

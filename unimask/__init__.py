@@ -4,26 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unimask.api import build_mask, build_model, load_graph, load_run, predict, run
+    from unimask.api import load_graph, load_run, predict, run
+    from unimask.building import build_backbone, build_mask, build_model
     from unimask.engine import attend
     from unimask.errors import InputError
-    from unimask.masks import MaskFunction, NodeSet
-    from unimask.nn import Activation, Readout, Router, Score, Scored
+    from unimask.masks import Encoding, MaskEncoding, MaskFunction, NodeSet
+    from unimask.nn import Activation, Bias, Operation, Readout, Router, Score, Scored
     from unimask.plugins import load_plugin
     from unimask.studies.comparing import compare
     from unimask.studies.inspecting import inspect
     from unimask.studies.tuning import tune
+    from unimask.tasks import Metric, Task
 
 __all__ = [
     "Activation",
+    "Bias",
+    "Encoding",
     "InputError",
+    "MaskEncoding",
     "MaskFunction",
+    "Metric",
     "NodeSet",
+    "Operation",
     "Readout",
     "Router",
     "Score",
     "Scored",
+    "Task",
     "attend",
+    "build_backbone",
     "build_mask",
     "build_model",
     "compare",
@@ -36,32 +45,34 @@ __all__ = [
     "tune",
 ]
 
-# Importing torch takes seconds, so each name is fetched on first use. Those not listed here live in `api`.
+# Importing torch takes seconds, so each name is fetched from its module on first use.
 _HOMES = {
-    "Activation": "nn",
-    "InputError": "errors",
-    "MaskFunction": "masks",
-    "NodeSet": "masks",
-    "Readout": "nn",
-    "Router": "nn",
-    "Score": "nn",
-    "Scored": "nn",
-    "attend": "engine",
-    "compare": "studies.comparing",
-    "inspect": "studies.inspecting",
-    "load_plugin": "plugins",
-    "tune": "studies.tuning",
+    "api": ["load_graph", "load_run", "predict", "run"],
+    "building": ["build_backbone", "build_mask", "build_model"],
+    "engine": ["attend"],
+    "errors": ["InputError"],
+    "masks": ["Encoding", "MaskEncoding", "MaskFunction", "NodeSet"],
+    "nn": ["Activation", "Bias", "Operation", "Readout", "Router", "Score", "Scored"],
+    "plugins": ["load_plugin"],
+    "studies.comparing": ["compare"],
+    "studies.inspecting": ["inspect"],
+    "studies.tuning": ["tune"],
+    "tasks": ["Metric", "Task"],
 }
+_PACKAGES = ("engine", "masks", "nn", "tasks")
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("unimask")
-    if name not in __all__:
-        raise AttributeError(f"module 'unimask' has no attribute '{name}'")
-    globals()[name] = getattr(import_module(f"unimask.{_HOMES.get(name, 'api')}"), name)
-    return globals()[name]
+    if name in _PACKAGES:
+        return import_module(f"unimask.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"unimask.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'unimask' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_PACKAGES, "__version__"]

@@ -1,11 +1,21 @@
 """The one error that a user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """A mistake in the input. Its message names the place, the cause and the fix."""
+
+
+@contextmanager
+def at(key: str) -> Iterator[None]:
+    """Name the place of a mistake."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Base classes for the options that each part of the package keeps beside its code."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
@@ -36,6 +36,8 @@ class Component(Options):
 
     choices: ClassVar[dict[str, Any]]
     by: ClassVar[str]
+    named_in: ClassVar[tuple[str, ...]] = ()
+    """The keys of a config whose texts can name a member, for a family that no `ByName` field picks."""
     _reserved: ClassVar[set[str]]
     _origin: ClassVar[Origin]
 
@@ -98,6 +100,11 @@ class Component(Options):
         if name not in cls.choices:
             raise ValueError(f"unknown choice '{name}'. {suggest(name, cls.choices)} A plug-in's needs --plugin.")
         return cls.choices[name].model_validate(parameters)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for components that do the same, as a key in caches."""
+        return type(self), repr(vars(self))
 
     def written(self) -> dict[str, Any] | str:
         """What `pick` reads back."""

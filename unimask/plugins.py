@@ -18,7 +18,6 @@ from unimask.options import Component
 
 GROUP = "unimask.plugins"
 _FILE_MODULE = "unimask_plugin_"
-_NO_EXPRESSIONS = {"name", "about", "differs", "train", "data", "search"}  # keys of a config
 
 _loaded_sources: dict[str, bytes] = {}
 
@@ -67,20 +66,25 @@ def loaded() -> list[type[Component]]:
 
 
 def used_by(config: BaseModel) -> list[type[Component]]:
-    """The plug-ins' components that a config picks in any field, or calls in a mask expression."""
-    from unimask.masks import MaskFunction  # brings in torch
-
+    """The plug-ins' components that a config picks in any field, or names in a text such as a mask expression."""
     members = [type(value) for value in _nested(config) if isinstance(value, Component)]
-    sections = [section for key, section in config if key not in _NO_EXPRESSIONS]
-    texts = [value for value in _nested(sections) if isinstance(value, str)]
-    words = re.findall(r"\w+", " ".join(texts))
-    members += [MaskFunction.choices[word] for word in words if word in MaskFunction.choices]
+    written = config.model_dump()
+    for family in Component.__subclasses__():
+        text = repr([_at(written, key) for key in family.named_in])
+        members += [family.choices[word] for word in re.findall(r"\w+", text) if word in family.choices]
     return [member for member in dict.fromkeys(members) if not member.built_in()]
 
 
 def provided(members: list[type[Component]] | None = None) -> dict[str, str]:
     """These components, or all that are loaded, each as `Family:name` with the file that it came from."""
     return {member.full_name(): str(member.defined_in()) for member in (loaded() if members is None else members)}
+
+
+def _at(written: Any, key: str) -> Any:
+    """The texts at a dotted key."""
+    for name in key.split("."):
+        written = written.get(name) if isinstance(written, Mapping) else None
+    return [value for value in _nested(written) if isinstance(value, str)]
 
 
 def _nested(value: Any) -> Iterator[Any]:

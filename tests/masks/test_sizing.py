@@ -28,7 +28,7 @@ def test_a_long_product_is_refused_before_any_step_is_built(make_graph, monkeypa
     monkeypatch.setenv("UNIMASK_MAX_ENTRIES", "20000000")
     monkeypatch.setattr(sparse, "product", None)
     with pytest.raises(TooLarge, match="is too large to list"):
-        check_products(expression, graph)
+        build_mask(expression, graph)
     with pytest.raises(TooLarge, match=r"\(A\^6\) is too large to list"):
         build_mask("A^6", graph)
 

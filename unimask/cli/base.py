@@ -36,7 +36,7 @@ Seed = Annotated[int, option("--seed", metavar="S", help="The first seed (defaul
 Overrides = Annotated[
     list[str] | None, option("--set", metavar="KEY=VALUE", help="Change a key of the config. May be repeated.")
 ]
-Device = Annotated[str, option("--device", metavar="D", help="auto (the default), cpu, cuda or cuda:N.")]
+Device = Annotated[str, option("--device", metavar="D", help="auto (the default), cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, option("--json", help="Print JSON instead of tables.")]
 Plugins = Annotated[
     list[Path] | None, option("--plugin", metavar="FILE.py", help="Load your own components. May be repeated.")

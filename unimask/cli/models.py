@@ -82,13 +82,17 @@ def predict(
     out: Annotated[Path, option("--out", metavar="FILE.csv", help="The table to write: .csv or .tsv.")],
     data: Data = None,
     embeddings: Annotated[bool, option("--embeddings", help="Add each node's embedding as more columns.")] = False,
+    splits: Annotated[bool, option("--splits", help="Add the column `split`: train, val or test.")] = False,
+    seed: Annotated[int | None, option("--seed", metavar="S", help="The seed to use (default: the best).")] = None,
     overrides: Overrides = None,
     device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
-    """Write each node's predicted class and probabilities."""
+    """Write each node's prediction, with a column for each class or target."""
     with command(plugins):
-        unimask.predict(folder, data, out=out, embeddings=embeddings, overrides=overrides, device=device)
+        unimask.predict(
+            folder, data, out=out, embeddings=embeddings, splits=splits, seed=seed, overrides=overrides, device=device
+        )
 
 
 @app.command("list")

@@ -13,10 +13,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 if TYPE_CHECKING:
+    from unimask.tasks import Metric
     from unimask.training.loop import Trainer
     from unimask.training.results import Result, Spread
 
-_BASELINE_NAMES = {"features_only": "Features only", "majority": "Majority class"}
+_BASELINE_NAMES = {"features_only": "Features only", "majority": "Majority class", "mean": "Training mean"}
 _MOST_CLASSES_SHOWN = 50
 
 
@@ -63,7 +64,7 @@ def progress(shown: bool = True) -> Iterator[Callable[["Trainer"], None]]:
 
         def on_epoch(trainer: "Trainer") -> None:
             last = trainer.curves[-1]
-            text = f"seed {trainer.seed}  loss {last.loss:.3f}  val {last.val:.1%}"
+            text = f"seed {trainer.seed}  loss {last.loss:.3f}  val {trainer.metric.say(last.val)}"
             bar.update(task, description=text, completed=last.epoch, total=trainer.options.epochs)
             if last.epoch == 1:
                 bar.reset(task, completed=1)
@@ -81,48 +82,53 @@ def print_table(headings: list[str], rows: Iterable[Iterable[object]], text_colu
     _console().print(table)
 
 
-def percent(score: "Spread | float | None", runs: int = 1) -> str:
+def _shown(metric: "Metric", score: "Spread | None", runs: int) -> str:
     if score is None:
         return "-"
-    if isinstance(score, int | float):
-        return f"{100 * score:.2f}"
-    return percent(score.mean) + (f" ± {percent(score.std)}" if runs > 1 else "")
+    return metric.show(score.mean) + (f" ± {metric.show(score.std)}" if runs > 1 else "")
 
 
 def print_result(result: "Result") -> None:
-    from unimask.training.metrics import METRIC_NAMES
+    from unimask.tasks import Metric
 
-    runs, metric = len(result.runs), METRIC_NAMES[result.metric]
-    sizes = f"{result.nodes:,} nodes, {result.edges:,} edges, {result.features:,} features, {result.classes} classes"
+    runs = len(result.runs)
+    metric = Metric.pick(result.metric)
+    encoder = result.trained.encoder
+    labels = f"{result.classes} classes" if result.classes else f"predicting {', '.join(encoder.targets)}"
+    sizes = f"{result.nodes:,} nodes, {result.edges:,} edges, {result.features:,} features, {labels}"
+    units = "Scores in %" if metric.is_share else "Errors in the label's own units"
     print(printable(f"{result.model} on {result.data}: {sizes}"))
-    print(printable(f"Split: {result.split}. Scores in %, over {runs} run{'s' * (runs > 1)}.\n"))
+    print(printable(f"Split: {result.split}. {units}, over {runs} {'runs' if runs > 1 else 'run'}.\n"))
 
-    rows = [[result.model, percent(result.val, runs), percent(result.test, runs)]]
-    rows += [
-        [name, "", percent(result.baselines[key], runs)] for key, name in _BASELINE_NAMES.items() if result.baselines
-    ]
-    print_table(["", f"Validation {metric}", f"Test {metric}"], rows)
+    rows = [[result.model, _shown(metric, result.val, runs), _shown(metric, result.test, runs)]]
+    for key, name in _BASELINE_NAMES.items():
+        if key in result.baselines:
+            rows.append([name, "", _shown(metric, result.baselines[key], runs)])
+    print_table(["", f"Validation {metric.title}", f"Test {metric.title}"], rows)
 
-    others = [f"{METRIC_NAMES[name]} {percent(s, runs)}" for name, s in result.metrics.items() if name != result.metric]
+    others = {Metric.pick(name): score for name, score in result.metrics.items() if name != result.metric}
     if others:
-        print(f"\nAlso on the test nodes: {', '.join(others)}")
+        scores = (f"{other.title} {_shown(other, score, runs)}" for other, score in others.items())
+        print(f"\nAlso on the test nodes: {', '.join(scores)}")
     best = next(run for run in result.runs if run.seed == result.trained.seed)
     if best.per_class:
-        smallest_last = sorted(best.per_class.items(), key=lambda item: -item[1]["nodes"])
         print(f"\nTest nodes by class, for seed {best.seed}:")
-        print_table(
-            ["Class", "Precision", "Recall", "F1", "Nodes"],
-            (
-                [name, percent(row["precision"]), percent(row["recall"]), percent(row["f1"]), f"{row['nodes']:,}"]
-                for name, row in smallest_last[:_MOST_CLASSES_SHOWN]
-            ),
-        )
-        if len(smallest_last) > _MOST_CLASSES_SHOWN:
-            print(f"and {len(smallest_last) - _MOST_CLASSES_SHOWN:,} smaller classes, which results.json lists")
+        _print_classes(best.per_class)
     # The score again, since many classes push its table off the screen.
     cost = f"{result.parameters:,} parameters and {1000 * result.epoch_seconds:,.1f} ms per epoch on {result.device}"
-    print(f"\nTest {metric} {percent(result.test, runs)}, with {cost}")
+    print(f"\nTest {metric.title} {_shown(metric, result.test, runs)}, with {cost}")
     print(printable(f"Saved in {result.folder}"))
+
+
+def _print_classes(per_class: dict[str, dict[str, float]]) -> None:
+    smallest_last = sorted(per_class.items(), key=lambda item: -item[1]["nodes"])
+    rows = (
+        [name, *(f"{100 * row[share]:.2f}" for share in ("precision", "recall", "f1")), f"{row['nodes']:,}"]
+        for name, row in smallest_last[:_MOST_CLASSES_SHOWN]
+    )
+    print_table(["Class", "Precision", "Recall", "F1", "Nodes"], rows)
+    if len(smallest_last) > _MOST_CLASSES_SHOWN:
+        print(f"and {len(smallest_last) - _MOST_CLASSES_SHOWN:,} smaller classes, which results.json lists")
 
 
 def print_zoo(models: list[dict[str, Any]]) -> None:

@@ -134,15 +134,20 @@ def _working_in(out: Path | None, name: str, config: str | None = None) -> Itera
 
 
 def _print_search(summary: dict[str, Any]) -> None:
-    from unimask.cli.printing import percent
+
     from unimask.studies.entries import as_typed
-    from unimask.training.metrics import METRIC_NAMES
+    from unimask.tasks import Metric
 
     trials, best = summary["trials"], summary["best"]
     states = [trial["state"] for trial in trials]
     others = sorted((t for t in trials if t["state"] == "finished" and t != best), key=lambda trial: -trial["val"])
     shown = [best, *others[: _MOST_TRIALS_SHOWN - 1]]
-    rows = [[f"Validation {METRIC_NAMES[summary['metric']]}, %", *(percent(trial["val"]) for trial in shown)]]
+    rows = [
+        [
+            f"Validation {Metric.pick(summary['metric']).title}, %",
+            *(Metric.pick(summary["metric"]).show(trial["val"]) for trial in shown),
+        ]
+    ]
     rows += [[key, *(as_typed(trial["values"][key]) for trial in shown)] for key in best["values"]]
     _print(
         f"{summary['model']} on {summary['data']}, split: {summary['split']}, seed {summary['seed']}",

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ from unimask.data.encoder import Encoder, LabelType
 from unimask.data.mapped import as_tensor, take_rows
 from unimask.data.ordering import edge_order, id_order, moves_nothing
 from unimask.data.structure import structural_features
+from unimask.errors import InputError
+from unimask.masks import UNLABELLED, Algebra, AttributedGraph, Builder, Topology
 
-UNLABELLED = -1
 DEFAULT_METRICS = {"class": "accuracy", "number": "mae", "multilabel": "roc_auc"}
 
 
@@ -43,7 +44,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A checked graph on the CPU. Nothing changes it, so whatever derives from it can wait in `cache`."""
+    """A checked graph on the CPU. Nothing changes it, and a copy with other fields shares none of its caches."""
 
     name: str
     x: Tensor
@@ -70,7 +71,8 @@ class Graph:
     """[edges, edge features], float32."""
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     """Node attributes to group by. The label and the split are never among them."""
-    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+    sizes: np.ndarray | None = field(default=None, repr=False)
+    """[graphs]: the nodes of each graph, where this is a batch of several."""
     given_ids: list[str] | None = field(default=None, repr=False)
     """The nodes' own ids, where they have any. Read `ids`."""
     splits: tuple[Split, ...] = field(default=(), repr=False)
@@ -105,16 +107,42 @@ class Graph:
 
     def with_labels_of(self, mask: Tensor) -> "Graph":
         """A copy in which only the nodes in the Boolean `mask` keep their labels."""
-        y = self.y.clone()
-        y[~mask.cpu()] = UNLABELLED if self.label_type == "class" else torch.nan
-        return replace(self, y=y)
+        return replace(self, y=without_labels(self.y, ~mask.cpu()))
+
+    @cached_property
+    def topology(self) -> Topology:
+        sizes = np.array([self.nodes]) if self.sizes is None else self.sizes
+        weights = None if self.edge_weight is None else self.edge_weight.numpy()
+        return Topology(self.edge_index.numpy(), sizes, weights)
+
+    @cached_property
+    def attributed(self) -> AttributedGraph:
+        """What masks see: no labels, and node classes only where each node has one."""
+        classes = self.classes if self.label_type == "class" else ()
+        return AttributedGraph(self.topology, self.x, self.edge_attr, self.columns, self.name, classes)
+
+    def builder(self, algebra: Algebra, train: Tensor | None = None, seed: int = 0) -> Builder:
+        """A builder of this graph's masks that sees the classes of the `train` nodes, and none without them."""
+        if train is None or self.label_type != "class":
+            return Builder(algebra, self.attributed, None, seed)
+        if train.dtype != torch.bool or train.shape != (self.nodes,):
+            raise InputError(f"train is {train.dtype} {list(train.shape)}. Give one bool per node.")
+        return Builder(algebra, self.attributed, without_labels(self.y, ~train.cpu()), seed)
+
+    def in_given_order(self, values: Tensor) -> Tensor:
+        """Values for each node, in the order of the user's rows."""
+        return values if self.rows is None else values[self.rows.argsort().to(values.device)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process builds its own masks."""
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
     def in_id_order(self) -> "Graph":
         """The same graph with its nodes sorted by id, and its edges by their ends: one form for any order of rows.
 
         A graph without ids, or one that is in order, is returned as it is.
         """
-        if not self.given_ids:
+        if not self.given_ids or self.sizes is not None:
             return self
         return self._with_nodes_sorted()._with_edges_sorted()
 
@@ -138,7 +166,6 @@ class Graph:
             splits=tuple(split.reordered(rows) for split in self.splits),
             public=self.public.reordered(rows) if self.public else None,
             rows=rows,
-            cache={},
         )
 
     def _with_edges_sorted(self) -> "Graph":
@@ -151,7 +178,6 @@ class Graph:
             edge_index=self.edge_index[:, order],
             edge_attr=None if self.edge_attr is None else as_tensor(take_rows(self.edge_attr.numpy(), order)),
             edge_weight=None if self.edge_weight is None else self.edge_weight[order],
-            cache={},
         )
 
     @cached_property
@@ -172,11 +198,20 @@ class Graph:
         digest = hashlib.sha256(repr((self.classes, list(self.columns))).encode())
         if self.label_type != "class":  # run folders hold hashes of graphs with classes, which must stay as they are
             digest.update(repr((self.label_type, self.targets)).encode())
+        if self.sizes is not None:
+            digest.update(repr(self.sizes.tolist()).encode())
         for array in [*(tensor.numpy() for tensor in tensors if tensor is not None), *self.columns.values()]:
             is_text = array.dtype.kind not in "biuf"
             digest.update(repr(array.shape).encode())
             digest.update(repr(array.tolist()).encode() if is_text else np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def without_labels(y: Tensor, hidden: Tensor) -> Tensor:
+    """A copy of a `Graph.y` of any label type, in which the rows of a Boolean mask are unlabelled."""
+    y = y.clone()
+    y[hidden] = UNLABELLED if y.dim() == 1 else torch.nan
+    return y
 
 
 def has_label(y: np.ndarray) -> np.ndarray:

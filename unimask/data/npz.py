@@ -29,10 +29,10 @@ KEYS = {
 }
 
 
-def from_npz(path: Path, options: DataOptions, encoder: Encoder | None, *, keep_numbering: bool) -> Graph:
+def from_npz(path: Path, options: DataOptions, encoder: Encoder | None) -> Graph:
     arrays = read_npz(path, options, encoder)
     return from_arrays(
-        str(path), **arrays, label_type=options.label_type, encoder=encoder, keep_numbering=keep_numbering
+        str(path), **arrays, label_type=options.label_type, encoder=encoder, keep_numbering=options.empty_classes
     )
 
 

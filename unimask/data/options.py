@@ -1,7 +1,7 @@
 """The `data:` section of a config."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, field_validator
 
@@ -33,6 +33,10 @@ class DataOptions(TableOptions):
     """A form such as `{train: 0.6, val: 0.2}`, a column, `public` or `random`. Default: as supplied, else random."""
     metric: str | None = None
     """The score to report and to stop on. Default: a named set's usual one, else accuracy, mae or roc_auc by label."""
+    node_order: Literal["id", "rows"] = "id"
+    """The order in which a model sees nodes that have ids. With `rows`, shuffled tables give other results."""
+    empty_classes: bool = False
+    """Keep a class for each number up to the highest label of an `.npz` or a `Data`, even if no node has it."""
 
     @field_validator("path", "edges", "nodes", "features", mode="before")
     @classmethod

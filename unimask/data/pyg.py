@@ -14,6 +14,7 @@ from unimask.data.keys import Keys
 from unimask.data.options import DataOptions
 from unimask.data.splits import PARTS, supplied
 from unimask.errors import InputError, suggest
+from unimask.nn.arguments import check_graphs_apart, graph_sizes
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -50,6 +51,9 @@ def to_pyg(graph: Graph) -> "Data":
     columns = {_attribute(name, data): name for name in graph.columns}
     for key, name in columns.items():
         data[key] = _as_attribute(graph.columns[name])
+    if graph.sizes is not None:
+        data.batch = torch.tensor(graph.topology.batch, dtype=torch.int64)
+        data.ptr = torch.tensor([0, *graph.sizes.cumsum()])
     data.origin_ = Origin(graph, columns)
     return data
 
@@ -121,10 +125,13 @@ def name_of(data: "Data") -> str:
     return name if isinstance(name, str) else "graph"
 
 
-def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None, *, keep_numbering: bool) -> Graph:
+def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None) -> Graph:
     given = data.to_dict()
     origin: Origin | None = given.get("origin_")
     renamed = origin.columns if origin else {}
+    batch = given.pop("batch") if _is_batch_vector(given.get("batch"), data) else None
+    if batch is not None:
+        given.pop("ptr", None)
     others = [key for key in given if key not in {*SETTINGS, *renamed, "public_split"}]
     keys = Keys("Data", others, lambda key: _array(given[key]), KEYS)
     if "edge_index" not in keys.found:
@@ -152,7 +159,7 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None, *, kee
         label_type=options.label_type or settings.get("label_type"),
         classes=settings.get("classes", ()),
         targets=() if "targets" in per_node else settings.get("targets", ()),
-        keep_numbering=keep_numbering,
+        keep_numbering=options.empty_classes,
         edge_attr=edge_features(
             "Data",
             edge_index.size // 2,
@@ -170,6 +177,8 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None, *, kee
         given_ids=None if ids is None else [str(name) for name in ids],
         columns={renamed.get(key, key): values for key, values in per_node.items()},
     )
+    if batch is not None:
+        graph = _of_several(graph, batch)
     if "metric" in settings and settings.get("label_type", graph.label_type) == graph.label_type:
         graph = replace(graph, metric=settings["metric"])
     if encoder:
@@ -181,6 +190,18 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None, *, kee
     if origin and origin.fingerprint == graph.fingerprint:
         splits = tuple(split._replace(name=name) for split, name in zip(graph.splits, origin.split_names, strict=True))
         graph = replace(graph, encoder=origin.encoder, notes=origin.notes, splits=splits)
+    return graph
+
+
+def _is_batch_vector(value: Any, data: "Data") -> bool:
+    """A plain `Data` may have a column called `batch`, such as a cell's batch in an experiment."""
+    return isinstance(value, torch.Tensor) and "ptr" in data
+
+
+def _of_several(graph: Graph, batch: torch.Tensor) -> Graph:
+    sizes = graph_sizes(batch, graph.nodes)
+    graph = replace(graph, sizes=sizes if len(sizes) > 1 else None)
+    check_graphs_apart(graph.topology)
     return graph
 
 

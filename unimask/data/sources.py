@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from unimask.data.arrays import from_arrays
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
@@ -17,19 +19,18 @@ from unimask.errors import InputError, suggest
 DEFAULTS = DataOptions()
 
 
-def load(
-    source: Any = None, options: DataOptions = DEFAULTS, *, encoder: Encoder | None = None, keep_numbering: bool = False
-) -> Graph:
+@torch.inference_mode(False)  # or its tensors could serve no training step
+def load(source: Any = None, options: DataOptions = DEFAULTS, *, encoder: Encoder | None = None) -> Graph:
     """The graph in a named set, a folder of tables, an `.npz`, a `Data`, a networkx graph or pandas frames.
 
     Without a source it is the one that `options` names, or else the demo. With the `encoder` of a trained run it is
-    encoded as that run's graph was, and comes without labels. With `keep_numbering`, class i is the label i of an
-    `.npz` or a `Data` even if that leaves some classes empty.
+    encoded as that run's graph was, and comes without labels.
     """
     if isinstance(source, Graph):
         return source
-    graph = _read(_resolve(source, options), options, encoder, keep_numbering)
-    return replace(graph, name=source_name(source, options), metric=options.metric or graph.metric)
+    graph = _read(_resolve(source, options), options, encoder)
+    graph = replace(graph, name=source_name(source, options), metric=options.metric or graph.metric)
+    return graph.in_id_order() if options.node_order == "id" else graph
 
 
 def source_name(source: Any = None, options: DataOptions = DEFAULTS) -> str:
@@ -69,13 +70,13 @@ def _is(source: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
 
 
-def _read(source: Any, options: DataOptions, encoder: Encoder | None, keep_numbering: bool) -> Graph:
+def _read(source: Any, options: DataOptions, encoder: Encoder | None) -> Graph:
     if isinstance(source, str):
         return _named(source, options, encoder)
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
-        return from_npz(source, options, encoder, keep_numbering=keep_numbering)
+        return from_npz(source, options, encoder)
     if _is(source, "torch_geometric.data", "Data"):
-        return from_pyg(source, options, encoder, keep_numbering=keep_numbering)
+        return from_pyg(source, options, encoder)
 
     from unimask.data import tables  # brings in duckdb and pandas
 

@@ -1,20 +1,25 @@
 """The mask algebra: node sets, expressions over them, and the symbolic masks that they stand for."""
 
 from unimask.masks.algebra import DEFINITIONS, Algebra
-from unimask.masks.builder import Builder, build_mask
-from unimask.masks.functions import REAL, MaskArgument, MaskFunction, Scope, SetName
+from unimask.masks.attributed import UNLABELLED, AttributedGraph
+from unimask.masks.builder import Builder
+from unimask.masks.encodings import Encoding, MaskEncoding
+from unimask.masks.functions import MaskArgument, MaskFunction, Scope, SetName
 from unimask.masks.mask import Mask
 from unimask.masks.nodesets import Column, Hops, KMeans, Label, Learned, Metis, NodeSet
 from unimask.masks.sparse import TooLarge
-from unimask.masks.tiles import Groups, Tile
-from unimask.masks.topology import partition
+from unimask.masks.tiles import REAL, Groups, Tile
+from unimask.masks.topology import Topology
 
 __all__ = [
     "DEFINITIONS",
     "REAL",
+    "UNLABELLED",
     "Algebra",
+    "AttributedGraph",
     "Builder",
     "Column",
+    "Encoding",
     "Groups",
     "Hops",
     "KMeans",
@@ -22,6 +27,7 @@ __all__ = [
     "Learned",
     "Mask",
     "MaskArgument",
+    "MaskEncoding",
     "MaskFunction",
     "Metis",
     "NodeSet",
@@ -29,6 +35,5 @@ __all__ = [
     "SetName",
     "Tile",
     "TooLarge",
-    "build_mask",
-    "partition",
+    "Topology",
 ]

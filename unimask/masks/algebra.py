@@ -1,19 +1,21 @@
 """Names in expressions, and every check that needs no graph."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from unimask.errors import InputError, suggest
 from unimask.masks import terms
-from unimask.masks.functions import REAL, MaskFunction, Member
+from unimask.masks.functions import MaskFunction, Member
 from unimask.masks.nodesets import Label, Learned, Metis, NodeSet
-from unimask.masks.syntax import NAME, Source
+from unimask.masks.syntax import NAME, Expression
 from unimask.masks.terms import Pairs, Term
+from unimask.masks.tiles import REAL
 
 if TYPE_CHECKING:
     from lark import Tree
@@ -35,6 +37,7 @@ DEFINITIONS: dict[str, tuple[str, str | None]] = {
     "M_g3": ("all(real, {S}) | member({S}).T", "label"),
 }
 """The paper's masks, each with the node set S that it has unless it is given another."""
+MaskFunction.reserve(DEFINITIONS)
 
 
 class _UnknownSet(InputError):
@@ -50,15 +53,25 @@ class Algebra:
         _check_names("masks", self.masks, taken=[*DEFINITIONS, *MaskFunction.choices])
         implicit = {"cluster": Metis(count=128, halo=0), "label": Label(), "hub": Learned(count=1)}
         self.nodes = self.declared | {name: nodes for name, nodes in implicit.items() if name not in self.declared}
-        self._terms: dict[Source, Term] = {}
+        self._terms: dict[Expression, Term] = {}
         self._open: list[str] = []
         for name in self.masks:
             with suppress(_UnknownSet):  # an override may remove a set that only an unused mask still names
                 self.term(name)
 
+    @classmethod
+    def written(cls, nodes: Mapping[str, Any] | None, masks: Mapping[str, str] | None) -> "Algebra":
+        """From the sections `nodes` and `masks` as a config has them."""
+        return cls({name: _pick(name, given) for name, given in (nodes or {}).items()}, masks)
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """Equal for algebras in which every expression means the same."""
+        return tuple((name, nodes.identity) for name, nodes in self.nodes.items()), tuple(self.masks.items())
+
     def term(self, expression: str) -> Term:
         """The checked form of an expression."""
-        return self._compile(Source(expression), depth=0)
+        return self._compile(Expression(expression), depth=0)
 
     def pairs(self, expression: str) -> Pairs:
         """The (reader, read) node sets between which an expression can have entries."""
@@ -87,7 +100,7 @@ class Algebra:
                     "and only those supernodes read their members."
                 )
 
-    def _compile(self, source: Source, depth: int) -> Term:
+    def _compile(self, source: Expression, depth: int) -> Term:
         if not isinstance(source.text, str):
             place = f"masks.{source.name}" if source.name else "mask"
             raise InputError(f"{place}: got a {type(source.text).__name__}. Write an expression, such as 'A^2 - A'.")
@@ -95,7 +108,7 @@ class Algebra:
             self._terms[source] = self._mask(source.parse(), source, depth)
         return self._terms[source]
 
-    def _mask(self, tree: "Tree", source: Source, depth: int) -> Term:
+    def _mask(self, tree: "Tree", source: Expression, depth: int) -> Term:
         at = tree.meta.start_pos
         too_deep = f"the expression nests more than {MAX_DEPTH} deep, named masks included. Simplify it."
         if depth > MAX_DEPTH:
@@ -110,7 +123,7 @@ class Algebra:
                 raise source.error(at, _ONLY_READ.format(reader))
         return term
 
-    def _apply(self, tree: "Tree", source: Source, depth: int) -> Term:
+    def _apply(self, tree: "Tree", source: Expression, depth: int) -> Term:
         parts: list[Any] = tree.children
         if tree.data == "number":
             raise source.error(tree.meta.start_pos, "a number is not a mask. Write one such as A, or a power as A^2.")
@@ -125,7 +138,7 @@ class Algebra:
             raise source.error(parts[1].start_pos, f"a power is a whole number from 1 to {MAX_EXPONENT}.")
         return terms.raise_to(first, int(parts[1]))
 
-    def _call(self, token: Any, arguments: list["Tree"], source: Source, depth: int) -> Term:
+    def _call(self, token: Any, arguments: list["Tree"], source: Expression, depth: int) -> Term:
         name, at = str(token), token.start_pos
         if name in self.masks:
             if arguments:
@@ -135,7 +148,7 @@ class Algebra:
                 raise source.error(at, f"named masks define each other in a cycle: {cycle}. Write one of them out.")
             self._open.append(name)
             try:
-                return replace(self._compile(Source(self.masks[name], name), depth), written=name)
+                return replace(self._compile(Expression(self.masks[name], name), depth), written=name)
             finally:
                 self._open.pop()
         if name in DEFINITIONS:
@@ -147,7 +160,7 @@ class Algebra:
                 name = f"{name}({nodes})"
             if nodes and self._is_centroid(nodes):
                 raise source.error(at, _ONLY_READ.format(nodes))
-            return replace(self._compile(Source(text.format(S=nodes)), depth), written=name)
+            return replace(self._compile(Expression(text.format(S=nodes)), depth), written=name)
         if name in MaskFunction.choices:
             function = self._function(MaskFunction.choices[name], at, arguments, source, depth)
             return terms.call(function, (name for name, nodes in self.nodes.items() if nodes.reads_labels))
@@ -157,7 +170,7 @@ class Algebra:
         raise source.error(at, f"unknown mask '{name}'. {suggest(name, known)}")
 
     def _function(
-        self, kind: type[MaskFunction], at: int, arguments: list["Tree"], source: Source, depth: int
+        self, kind: type[MaskFunction], at: int, arguments: list["Tree"], source: Expression, depth: int
     ) -> MaskFunction:
         fields = kind.model_fields
         usage = f"{kind.by}({', '.join(fields)})" if fields else kind.by
@@ -189,7 +202,7 @@ class Algebra:
             raise source.error(at, real if function.supernodes == REAL else _ONLY_READ.format(function.supernodes))
         return function
 
-    def _set(self, tree: "Tree", source: Source) -> str:
+    def _set(self, tree: "Tree", source: Expression) -> str:
         known = [REAL, *self.nodes]
         if tree.data != "call" or len(tree.children) > 1:
             raise source.error(tree.meta.start_pos, f"write the name of a node set here. {suggest('', known)}")
@@ -201,6 +214,17 @@ class Algebra:
 
     def _is_centroid(self, name: str) -> bool:
         return name != REAL and self.nodes[name].starts == "centroid"
+
+
+def _pick(name: str, given: Any) -> NodeSet:
+    try:
+        return NodeSet.pick(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        keys = [*problem["loc"], *([problem["ctx"]["key"]] if problem["type"] == "unknown_key" else [])]
+        raise InputError(f"{'.'.join(map(str, ['nodes', name, *keys]))}: {problem['msg']}") from None
+    except ValueError as error:
+        raise InputError(f"nodes.{name}: {error}") from None
 
 
 def _check_names(section: str, named: Mapping[str, Any], taken: list[str]) -> None:

@@ -1,44 +1,44 @@
-"""Expressions become masks on one graph, for one split and seed."""
+"""Expressions become masks on one graph or batch, for one set of training labels and one seed."""
 
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import torch
-from pydantic import ValidationError
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from unimask.data.graph import UNLABELLED, Graph
 from unimask.errors import InputError, suggest
-from unimask.masks import mask, sparse
+from unimask.masks import mask, partitions, sizing, sparse
 from unimask.masks.algebra import Algebra
-from unimask.masks.counts import Counts, path_counts
-from unimask.masks.functions import REAL, MaskFunction, Scope
-from unimask.masks.mask import Mask, Tiles
+from unimask.masks.attributed import AttributedGraph
+from unimask.masks.counts import Counts, path_counts, values_of
+from unimask.masks.diagonal import join_arrays, join_tiles
+from unimask.masks.functions import MaskFunction, Scope
+from unimask.masks.mask import Mask
 from unimask.masks.nodesets import NodeSet, membership
 from unimask.masks.terms import Term
-from unimask.masks.tiles import Tile
-from unimask.masks.topology import T, remember
+from unimask.masks.tiles import REAL, Pair, Tile, Tiles
+from unimask.masks.topology import Cache, T
 
 
 class Builder:
-    """Builds masks and node sets, each once. It sees the labels of the `train` nodes only, and none without them.
+    """Builds masks and node sets, each once. No mask joins two graphs: each means what it does on a graph alone.
 
-    What depends on neither labels nor seed waits in `graph.cache` for the next builder.
+    `labels` holds the classes of the training nodes, and UNLABELLED elsewhere. What depends on neither labels nor
+    seed waits in the graph's or the topology's cache for the next builder.
     """
 
-    def __init__(self, algebra: Algebra, graph: Graph, train: Tensor | None = None, seed: int = 0) -> None:
-        if train is not None and (train.dtype != torch.bool or train.shape != (graph.nodes,)):
-            raise InputError(f"train is {train.dtype} {list(train.shape)}. Give one bool per node.")
-        self.algebra, self.seed = algebra, seed
-        self._blind = replace(graph, y=torch.full((graph.nodes,), UNLABELLED))
-        self.graph = self._blind if train is None else replace(graph, y=graph.y.where(train.cpu(), UNLABELLED))
-        self._cache: dict[Any, Any] = {}
-        self._latest_draw: dict[int, dict[Any, Any]] = {}
+    def __init__(self, algebra: Algebra, graph: AttributedGraph, labels: Tensor | None = None, seed: int = 0) -> None:
+        self.algebra = algebra
+        self.graph = graph
+        self.labelled_graph = replace(graph, labels=labels)
+        self.seed = seed
+        self.partitioner = partitions.partitioner()  # parts are cut when they are first needed, which may be later
+        self._cache = Cache()
+        self._latest_draw: dict[int, Cache] = {}
 
     def mask(self, expression: str, draw: int = 0) -> Mask:
         """`draw` reseeds `sample(...)` and nothing else. Only draw 0 and the latest other one are kept."""
@@ -47,89 +47,118 @@ class Builder:
         sizes = {name: self.size(name) for name in names}
 
         def build() -> Mask:
+            sizing.check_products(term, partial(self._tiles, draw=draw))
             tiles = self._tiles(term, draw)
             return Mask(sizes, {(u, v): tiles[u, v] for u in names for v in names if (u, v) in tiles}, term.written)
 
-        key = "masks.mask", self._key(term), term.written, tuple(sizes.items())
-        return remember(self._home(term, draw, beside=names), key, build)
+        return self._remember(("mask", term.written, tuple(sizes.items())), term, draw, build)
 
     def counts(self, expression: str, draw: int = 0) -> Counts:
         """The expression read as path counts: a float32 array for each of its pairs of node sets."""
         term = self.algebra.term(expression)
 
         def build() -> Counts:
-            try:
-                counts = path_counts(term, partial(self._tiles, draw=draw))
-            except sparse.TooLarge as refusal:
-                raise sparse.TooLarge(refusal.entries, refusal.expression or term.written) from None
+            counts = path_counts(term, partial(self._tiles, draw=draw), partial(self._values, draw=draw))
             if not all(np.isfinite(block.data).all() for block in counts.values()):
                 raise InputError(f"mask {term.written} has more paths than float32 can count. Lower its powers.")
             return {pair: counts[pair] for pair in sorted(counts)}
 
-        return remember(self._home(term, draw), ("masks.counts", self._key(term)), build)
+        return self._remember("counts", term, draw, build)
 
     def derived(self, expression: str, name: Hashable, build: Callable[[], T]) -> T:
         """The result of `build()`, which follows from this expression alone, kept as long as its mask is."""
-        term = self.algebra.term(expression)
-        return remember(self._home(term, 0), (name, self._key(term)), build)
+        return self._remember(name, self.algebra.term(expression), 0, build)
 
     def size(self, name: str) -> int:
+        return int(self.sizes(name).sum())
+
+    def sizes(self, name: str) -> np.ndarray:
+        """[graphs]: how many rows a set has in each graph. They stand graph after graph."""
         if name == REAL:
-            return self.graph.nodes
-        known = self._nodes(name).size(self._blind)
-        return self.members(name).shape[0] if known is None else known
+            return self.graph.topology.sizes
+        return self._cache.remember(("sizes", name), partial(self._sizes, name))
 
     def members(self, name: str) -> csr_array:
         """[supernodes, real nodes], Boolean. A real node is its own member."""
         if name == REAL:
             return sparse.identity(self.graph.nodes)
         nodes = self._nodes(name)
-        cache = self._cache if nodes.reads_labels else self.graph.cache
-        return remember(cache, ("masks.members", _identity(nodes)), lambda: membership(nodes, self._seen_by(nodes)))
+
+        def build() -> csr_array:
+            if self._needs_graphs_alone(nodes):
+                return join_arrays([builder.members(name) for builder in self._alone])
+            with partitions.using(self.partitioner):
+                return membership(nodes, self._seen_by(nodes))
+
+        home = self._cache if nodes.reads_labels else self._shared_cache([nodes])
+        return home.remember(("members", nodes.identity, self.partitioner), build)
 
     def features(self, name: str, x: Tensor) -> Tensor:
-        """[supernodes, x.shape[1]], float32: how the rows of a set start from the real nodes' x."""
+        """[supernodes, x.shape[1]]: how the rows of a set start from the real nodes' x."""
         if name == REAL:
-            return x.float()
+            return x
         nodes = self._nodes(name)
-        return nodes.features(self._seen_by(nodes), partial(self.members, name), x.detach().cpu().float()).to(x.device)
+        return nodes.features(self._seen_by(nodes), partial(self.members, name), x)
+
+    @cached_property
+    def _alone(self) -> list["Builder"]:
+        """A builder for each graph of the batch."""
+        labels = self.labelled_graph.y
+        graphs = zip(self.graph.alone, self.graph.topology.spans, strict=True)
+        with partitions.using(self.partitioner):
+            return [Builder(self.algebra, graph, labels[nodes], self.seed) for graph, nodes in graphs]
+
+    def _needs_graphs_alone(self, part: NodeSet | MaskFunction) -> bool:
+        return self.graph.topology.graphs > 1 and not part.takes_batches
+
+    def _sizes(self, name: str) -> np.ndarray:
+        nodes = self._nodes(name)
+        if self._needs_graphs_alone(nodes):
+            return np.array([builder.size(name) for builder in self._alone])
+        known = nodes.sizes(self._seen_by(nodes))
+        return np.array([self.members(name).shape[0]]) if known is None else known
 
     def _nodes(self, name: str) -> NodeSet:
         if name not in self.algebra.nodes:
             raise InputError(f"unknown node set '{name}'. {suggest(name, [REAL, *self.algebra.nodes])}")
         return self.algebra.nodes[name]
 
-    def _seen_by(self, nodes: NodeSet) -> Graph:
-        """A set that reads labels gets a copy of the cache, so that it leaves nothing for the next split."""
-        return replace(self.graph, cache=dict(self.graph.cache)) if nodes.reads_labels else self._blind
+    def _seen_by(self, nodes: NodeSet) -> AttributedGraph:
+        return self.labelled_graph if nodes.reads_labels else self.graph
 
-    def _sized_by_labels(self, names: Iterable[str]) -> bool:
-        sets = (self._nodes(name) for name in names if name != REAL)
-        return any(nodes.reads_labels and nodes.size(self._blind) is None for nodes in sets)
+    def _shared_cache(self, parts: Iterable[NodeSet | type[MaskFunction]]) -> Cache:
+        reads_attributes = any(part.reads_attributes for part in parts)
+        return self.graph.cache if reads_attributes else self.graph.topology.cache
 
-    def _key(self, term: Term) -> Hashable:
-        sets = frozenset((name, _identity(self._nodes(name))) for name in term.sets - {REAL})
-        return term.text, term.functions, sets
-
-    def _home(self, term: Term, draw: int, beside: Iterable[str] = ()) -> dict[Any, Any]:
+    def _home(self, term: Term, sets: list[NodeSet], draw: int) -> Cache:
         """The longest-lived cache in which a term stays true."""
         if draw and any(function.redrawn for function in term.functions):
             if draw not in self._latest_draw:
-                self._latest_draw = {draw: {}}
+                self._latest_draw = {draw: Cache()}
             return self._latest_draw[draw]
         seeded = any(function.seeded or function.redrawn for function in term.functions)
-        labelled = term.labelled or self._sized_by_labels([*term.sets, *beside])
-        return self._cache if seeded or labelled else self.graph.cache
+        if seeded or any(nodes.reads_labels for nodes in sets):
+            return self._cache
+        return self._shared_cache([*sets, *term.functions])
 
-    def _tiles(self, term: Term, draw: int) -> Tiles:
+    def _remember(self, what: Hashable, term: Term, draw: int, build: Callable[[], T]) -> T:
+        sets = {name: self._nodes(name) for name in term.sets - {REAL}}
+        identities = frozenset((name, nodes.identity) for name, nodes in sets.items())
+        key = what, term.text, term.functions, identities, self.partitioner
         try:
-            return remember(self._home(term, draw), ("masks.tiles", self._key(term)), lambda: self._build(term, draw))
+            return self._home(term, list(sets.values()), draw).remember(key, build)
         except sparse.TooLarge as refusal:
             raise sparse.TooLarge(refusal.entries, refusal.expression or term.written) from None
 
+    def _tiles(self, term: Term, draw: int) -> Tiles:
+        return self._remember("tiles", term, draw, partial(self._build, term, draw))
+
     def _build(self, term: Term, draw: int) -> Tiles:
+        if term.function and self._needs_graphs_alone(term.function):
+            built = [builder._tiles(term, draw) for builder in self._alone]
+            return {pair: join_tiles([tiles[pair] for tiles in built]) for pair in built[0]}
         if term.function:
-            return self._call(term.function, term, draw)
+            return {pair: Tile.of_any(given) for pair, given in self._call(term, draw).items()}
         operands = [self._tiles(operand, draw) for operand in term.operands]
         if term.operator == ".T":
             return mask.transpose(*operands)
@@ -137,7 +166,17 @@ class Builder:
             return mask.power(operands[0], term.exponent)
         return mask.OPERATORS[term.operator](*operands)
 
-    def _call(self, function: MaskFunction, term: Term, draw: int) -> Tiles:
+    def _values(self, term: Term, draw: int) -> Counts:
+        """The numbers that a function gives its entries."""
+        if self._needs_graphs_alone(term.function):
+            built = [builder._values(term, draw) for builder in self._alone]
+            return {pair: join_arrays([counts[pair] for counts in built]) for pair in built[0]}
+        return {pair: values_of(given, term) for pair, given in self._call(term, draw).items()}
+
+    def _call(self, term: Term, draw: int) -> dict[Pair, Any]:
+        """What a function builds for each of its pairs: a tile or a matrix."""
+        function: MaskFunction = term.function
+
         def members(name: str) -> csr_array:
             if name not in function.sets():  # or the cache and the leak check would not know of it
                 raise InputError(f"the mask function '{function.by}' reads '{name}'. Make that set an argument.")
@@ -145,39 +184,13 @@ class Builder:
 
         seed = self.seed if function.seeded or function.redrawn else 0
         entropy = [zlib.crc32(term.text.encode()), seed % 2**64, draw % 2**64 if function.redrawn else 0]
-        scope = Scope(self._blind, self.size, members, partial(self._tiles, draw=draw), np.random.default_rng(entropy))
+        scope = Scope(
+            self.graph, sizes=self.sizes, members=members, tiles=partial(self._tiles, draw=draw), seed=entropy
+        )
         built = function.build(scope)
         built = built if isinstance(built, dict) else dict.fromkeys(term.pairs, built)
-        tiles = {pair: one if isinstance(one, Tile) else Tile.of(sparse.pattern(one)) for pair, one in built.items()}
-        shapes = {pair: tile.shape for pair, tile in tiles.items()}
-        if shapes != (expected := {(u, v): (self.size(u), self.size(v)) for u, v in term.pairs}):
+        shapes = {pair: tuple(np.shape(given)) for pair, given in built.items()}
+        expected = {(u, v): (self.size(u), self.size(v)) for u, v in term.pairs}
+        if shapes != expected:
             raise InputError(f"the mask function '{function.by}' gave the shapes {shapes}. It must give {expected}.")
-        return tiles
-
-
-def build_mask(
-    expression: str,
-    graph: Graph,
-    train: Tensor | None = None,
-    nodes: Mapping[str, Any] | None = None,
-    masks: Mapping[str, str] | None = None,
-    seed: int = 0,
-) -> Mask:
-    """The mask of an expression. `nodes` and `masks` are as in a config; label supernodes hold `train` nodes only."""
-    sets = {name: _pick(name, given) for name, given in (nodes or {}).items()}
-    return Builder(Algebra(sets, masks), graph, train, seed).mask(expression)
-
-
-def _pick(name: str, given: Any) -> NodeSet:
-    try:
-        return NodeSet.pick(given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        keys = [*problem["loc"], *([problem["ctx"]["key"]] if problem["type"] == "unknown_key" else [])]
-        raise InputError(f"{'.'.join(map(str, ['nodes', name, *keys]))}: {problem['msg']}") from None
-    except ValueError as error:
-        raise InputError(f"nodes.{name}: {error}") from None
-
-
-def _identity(nodes: NodeSet) -> Hashable:
-    return type(nodes), nodes.model_dump_json()
+        return built

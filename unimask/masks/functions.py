@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -10,17 +10,15 @@ import torch
 from pydantic import Field, InstanceOf
 from scipy.sparse import csr_array, vstack
 
-from unimask.data.graph import Graph
 from unimask.errors import InputError
 from unimask.masks import sparse
-from unimask.masks.mask import Pair, Tiles
+from unimask.masks.attributed import AttributedGraph
 from unimask.masks.pieces import in_pieces
 from unimask.masks.terms import Term
-from unimask.masks.tiles import Tile
-from unimask.masks.topology import adjacency, stored_edges
+from unimask.masks.tiles import REAL, Groups, Pair, Tile, Tiles
+from unimask.masks.topology import graph_of_rows
 from unimask.options import Component
 
-REAL = "real"
 MAX_KNN_NODES = 1_000_000
 _BLOCK = 768  # knn compares this many nodes with as many at a time
 
@@ -34,14 +32,22 @@ MaskArgument = InstanceOf[Term]
 class Scope:
     """What a mask function may look at."""
 
-    graph: Graph
+    graph: AttributedGraph
     """Without any label."""
-    size: Callable[[str], int]
+    sizes: Callable[[str], np.ndarray]
+    """The rows that a node set has in each graph."""
     members: Callable[[str], csr_array]
     """[supernodes, real nodes] of a node set among the function's arguments."""
     tiles: Callable[[Term], Tiles]
     """Builds a mask among the function's arguments."""
-    random: np.random.Generator
+    seed: list[int]
+
+    def size(self, name: str) -> int:
+        return int(self.sizes(name).sum())
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
 
 class MaskFunction(Component):
@@ -50,10 +56,16 @@ class MaskFunction(Component):
     A new one is a subclass, `class Band(MaskFunction, by="band")`, with `build`.
     """
 
+    named_in = ("nodes", "masks", "encodings", "model")
+
     seeded: ClassVar[bool] = False
     """Whether `scope.random` follows the run's seed. Otherwise it is fixed, and the mask is built once per graph."""
     redrawn: ClassVar[bool] = False
     """Whether `scope.random` follows the draw as well."""
+    reads_attributes: ClassVar[bool] = True
+    """Whether it may read features or columns. If not, calls with the same edges share its mask."""
+    takes_batches: ClassVar[bool] = False
+    """Whether `build` keeps the graphs of a batch apart. Otherwise it gets one graph at a time."""
 
     def build(self, scope: Scope) -> Any:
         """The entries: a dense or sparse matrix or a `Tile`, or a dict of those by pair if there are several."""
@@ -69,7 +81,7 @@ class MaskFunction(Component):
         return self.pairs() if label_sets.intersection(self.sets()) or any(mask.labelled for mask in masks) else []
 
     def weighed_by(self) -> Term | None:
-        """The argument whose path counts its entries keep. Otherwise each counts once."""
+        """The argument whose path counts its entries keep. Otherwise each counts as the number that it holds."""
         return None
 
     def sets(self) -> Iterator[str]:
@@ -81,21 +93,28 @@ class MaskFunction(Component):
         return "node set" in cls.model_fields[field].metadata
 
 
-class Adjacency(MaskFunction, by="A"):
+class _FromEdges(MaskFunction):
+    """A function that needs no attributes, and is built for a whole batch at once."""
+
+    reads_attributes = False
+    takes_batches = True
+
+
+class Adjacency(_FromEdges, by="A"):
     """Each real node reads itself and its neighbours, with edges taken as undirected."""
 
     def build(self, scope: Scope) -> Tile:
-        return Tile.of(adjacency(scope.graph))
+        return Tile.of(scope.graph.topology.adjacency)
 
 
-class Edges(MaskFunction, by="E"):
+class Edges(_FromEdges, by="E"):
     """The edges as stored: a target reads its sources."""
 
     def build(self, scope: Scope) -> Tile:
-        return Tile.of(stored_edges(scope.graph))
+        return Tile.of(scope.graph.topology.stored_edges)
 
 
-class Identity(MaskFunction, by="I"):
+class Identity(_FromEdges, by="I"):
     """Each node of a set reads itself."""
 
     nodes: SetName = REAL
@@ -110,8 +129,8 @@ class Identity(MaskFunction, by="I"):
         return Tile.of(sparse.identity(scope.size(self.nodes)))
 
 
-class All(MaskFunction, by="all"):
-    """Each node of one set reads each node of another."""
+class All(_FromEdges, by="all"):
+    """Each node of one set reads each node of another, within its own graph."""
 
     readers: SetName
     read: SetName
@@ -123,10 +142,12 @@ class All(MaskFunction, by="all"):
         return []
 
     def build(self, scope: Scope) -> Tile:
-        return Tile.full((scope.size(self.readers), scope.size(self.read)))
+        rows = graph_of_rows(scope.sizes(self.readers))
+        columns = graph_of_rows(scope.sizes(self.read))
+        return Tile.blocks(Groups.of(rows, columns, scope.graph.topology.graphs), (len(rows), len(columns)))
 
 
-class Member(MaskFunction, by="member"):
+class Member(_FromEdges, by="member"):
     """Each real node reads the supernodes of a set that it belongs to."""
 
     supernodes: SetName
@@ -142,6 +163,7 @@ class Expander(MaskFunction, by="expander"):
     """degree / 2 random cycles through all real nodes, symmetrised."""
 
     seeded = True
+    reads_attributes = False
 
     degree: int = Field(ge=2, le=1024, multiple_of=2)
 
@@ -186,7 +208,9 @@ class Nearest(MaskFunction, by="knn"):
 class Sample(MaskFunction, by="sample"):
     """At most k entries of each row of a mask, drawn uniformly."""
 
-    seeded = redrawn = True
+    seeded = True
+    redrawn = True
+    reads_attributes = False
 
     mask: MaskArgument
     k: int = Field(ge=1)

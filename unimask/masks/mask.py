@@ -12,12 +12,10 @@ from scipy.sparse import block_array, csr_array
 from unimask.errors import InputError, suggest
 from unimask.masks import boolean, sizing, sparse
 from unimask.masks.product import product
-from unimask.masks.tiles import Tile
+from unimask.masks.tiles import Pair, Tiles
 
 MAX_DENSE = 2**31
 _PROBE_WORK = 200_000_000
-Pair = tuple[str, str]
-Tiles = dict[Pair, Tile]
 
 
 def unite(x: Tiles, y: Tiles) -> Tiles:
@@ -163,7 +161,7 @@ class Mask:
         """What a notebook shows."""
         from unimask.masks.picture import png  # brings in matplotlib
 
-        return png(self)
+        return png(self, f"{self.expression[:48]}\n{self.nnz:,} entries")
 
     def _combine(self, symbol: str, other: "Mask") -> "Mask":
         if not isinstance(other, Mask):
@@ -188,3 +186,13 @@ def join(blocks: dict[Pair, csr_array], sizes: dict[str, int]) -> csr_array:
     """One array over all these node sets."""
     grid = [[blocks.get((u, v), sparse.empty((sizes[u], sizes[v]))) for v in sizes] for u in sizes]
     return block_array(grid, format="csr")
+
+
+def degrees(kinds: list[Tiles], of_rows: bool) -> dict[str, np.ndarray]:
+    """The entries of each row, or of each column, by node set."""
+    totals: dict[str, np.ndarray] = {}
+    for tiles in kinds:
+        for (reader, read), tile in tiles.items():
+            name, counts = (reader, tile.row_counts()) if of_rows else (read, tile.col_counts())
+            totals[name] = totals.get(name, 0) + counts
+    return totals

@@ -9,11 +9,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from unimask.data.graph import Graph
 from unimask.errors import InputError, suggest
 from unimask.masks import sparse
-from unimask.masks.topology import adjacency, normalised, partition
+from unimask.masks.attributed import UNLABELLED, AttributedGraph
+from unimask.masks.pooling import mean_over, weighted_sums
+from unimask.masks.topology import normalised
 from unimask.options import Component
+
+MOST_TOKENS = 100_000  # each has weights of its own, whatever the size of the graph
 
 
 class NodeSet(Component):
@@ -22,21 +25,32 @@ class NodeSet(Component):
     starts: ClassVar[Literal["features", "embedding", "centroid"]] = "features"
     reads_labels: ClassVar[bool] = False
     """Whether `members` sees the training labels in `graph.y`. Otherwise it sees none."""
+    reads_attributes: ClassVar[bool] = True
+    """Whether `members` may depend on more than edges and labels. If not, calls with the same edges share it."""
+    takes_batches: ClassVar[bool] = False
+    """Whether `members` and `sizes` keep the graphs of a batch apart. Otherwise they get one graph at a time."""
 
-    def members(self, graph: Graph) -> np.ndarray | csr_array:
+    def members(self, graph: AttributedGraph) -> np.ndarray | csr_array:
         """The supernode of each real node, from 0, with -1 for none; or a [supernodes, real nodes] matrix."""
         raise NotImplementedError(f"the node set '{self.by}' must define members(self, graph)")
 
-    def size(self, graph: Graph) -> int | None:
-        """The number of supernodes, if it is known without building the members."""
+    def sizes(self, graph: AttributedGraph) -> np.ndarray | None:
+        """The number of supernodes in each graph, if it is known without building the members."""
         return None
 
-    def features(self, graph: Graph, members: Callable[[], csr_array], x: Tensor) -> Tensor:
+    def features(self, graph: AttributedGraph, members: Callable[[], csr_array], x: Tensor) -> Tensor:
         """The features from which each supernode starts."""
         return mean_over(members(), x)
 
 
-class Metis(NodeSet, by="metis"):
+class _FromEdges(NodeSet):
+    """A set that needs no attributes, and is built for a whole batch at once."""
+
+    reads_attributes = False
+    takes_batches = True
+
+
+class Metis(_FromEdges, by="metis"):
     """One supernode per METIS part."""
 
     count: int = Field(128, ge=1)
@@ -44,26 +58,38 @@ class Metis(NodeSet, by="metis"):
     halo: int = Field(0, ge=0, le=64)
     """Grow each part by this many hops, so that parts overlap."""
 
-    def size(self, graph: Graph) -> int:
-        return min(self.count, graph.nodes)
+    def sizes(self, graph: AttributedGraph) -> np.ndarray:
+        return _at_most(self.count, graph)
 
-    def members(self, graph: Graph) -> csr_array:
-        members = sparse.transpose(sparse.indicator(partition(graph, self.count), self.size(graph)))
+    def members(self, graph: AttributedGraph) -> csr_array:
+        topology = graph.topology
+        first_parts = sparse.offsets(self.sizes(graph))
+        part = np.arange(graph.nodes)
+        if self.count < topology.sizes.max():
+            own_parts = [alone.partition(self.count) for alone in topology.alone]
+            part = np.concatenate(own_parts) + first_parts[topology.batch]
+        members = sparse.transpose(sparse.indicator(part, int(first_parts[-1])))
         for _ in range(self.halo):
-            members = sparse.product(members, adjacency(graph))
+            members = sparse.product(members, topology.adjacency)
         return members
 
 
-class Label(NodeSet, by="label"):
+class Label(_FromEdges, by="label"):
     """One supernode per class. Its members are the training nodes of that class."""
 
     reads_labels = True
 
-    def size(self, graph: Graph) -> int:
-        return len(graph.classes)
+    def sizes(self, graph: AttributedGraph) -> np.ndarray:
+        if graph.classes is not None:
+            return np.full(graph.topology.graphs, len(graph.classes))
+        counts = np.zeros(graph.topology.graphs, np.int64)
+        np.maximum.at(counts, graph.topology.batch, graph.y.numpy() + 1)
+        return counts
 
-    def members(self, graph: Graph) -> np.ndarray:
-        return graph.y.numpy()
+    def members(self, graph: AttributedGraph) -> np.ndarray:
+        labels = graph.y.numpy()
+        first_supernode = sparse.offsets(self.sizes(graph))[graph.topology.batch]
+        return np.where(labels == UNLABELLED, -1, first_supernode + labels)
 
 
 class Column(NodeSet, by="column"):
@@ -72,7 +98,7 @@ class Column(NodeSet, by="column"):
     name: str
     """A column of the node table, or an attribute of the `Data`, other than the label and the split."""
 
-    def members(self, graph: Graph) -> np.ndarray:
+    def members(self, graph: AttributedGraph) -> np.ndarray:
         if self.name not in graph.columns:
             raise InputError(
                 f"'{graph.name}' has no column '{self.name}' to group nodes by; the label and the split never count. "
@@ -89,67 +115,75 @@ class Column(NodeSet, by="column"):
         return pd.factorize(pd.Series(values).replace("", None), sort=True)[0]
 
 
-class _Memberless(NodeSet):
+class Memberless(_FromEdges):
+    """Supernodes whose states are weights of the model. Each graph has its own copy of them."""
+
     count: int
 
-    def size(self, graph: Graph) -> int:
-        return min(self.count, graph.nodes)
+    def sizes(self, graph: AttributedGraph) -> np.ndarray:
+        return _at_most(self.count, graph)
 
-    def members(self, graph: Graph) -> csr_array:
-        return sparse.empty((self.size(graph), graph.nodes))
+    def members(self, graph: AttributedGraph) -> csr_array:
+        return sparse.empty((int(self.sizes(graph).sum()), graph.nodes))
 
 
-class Learned(_Memberless, by="learned"):
+class Learned(Memberless, by="learned"):
     """Free tokens. Each starts as an embedding and has no members."""
 
     starts = "embedding"
 
-    count: int = Field(1, ge=1)
+    count: int = Field(1, ge=1, le=MOST_TOKENS)
     """The number of tokens. A count above N is lowered to N."""
 
 
-class KMeans(_Memberless, by="kmeans"):
+class KMeans(Memberless, by="kmeans"):
     """The centroids of a running k-means of the states that enter a step. They can only be read."""
 
     starts = "centroid"
 
-    count: int = Field(256, ge=1)
+    count: int = Field(256, ge=1, le=MOST_TOKENS)
     """The number of centroids. A count above N is lowered to N."""
     decay: float = Field(0.99, ge=0, lt=1)
     """The share of a centroid's running mean that each training step keeps."""
 
 
-class Hops(NodeSet, by="hops"):
+class Hops(_FromEdges, by="hops"):
     """One supernode per node and hop, a node's side by side. Hop k starts as the features propagated k times."""
 
     count: int = Field(3, ge=1, le=64)
     """The number of hops. A count above N is lowered to N."""
 
-    def size(self, graph: Graph) -> int:
-        return graph.nodes * min(self.count, graph.nodes)
+    def sizes(self, graph: AttributedGraph) -> np.ndarray:
+        return graph.topology.sizes * _at_most(self.count, graph)
 
-    def members(self, graph: Graph) -> csr_array:
-        return sparse.indicator(np.repeat(np.arange(graph.nodes), min(self.count, graph.nodes)), graph.nodes)
+    def members(self, graph: AttributedGraph) -> csr_array:
+        return sparse.indicator(np.repeat(np.arange(graph.nodes), self._hops_of_nodes(graph)), graph.nodes)
 
-    def features(self, graph: Graph, members: Callable[[], csr_array], x: Tensor) -> Tensor:
-        step = normalised(adjacency(graph).astype(np.float32))
-        hops = np.empty((graph.nodes, min(self.count, graph.nodes), x.shape[1]), np.float32)
-        spread = x.numpy()
-        for hop in range(hops.shape[1]):
-            hops[:, hop] = spread = step @ spread
-        return torch.from_numpy(hops).flatten(0, 1)
+    def features(self, graph: AttributedGraph, members: Callable[[], csr_array], x: Tensor) -> Tensor:
+        step = normalised(graph.topology.adjacency.astype(np.float32))
+        counts = self._hops_of_nodes(graph)
+        hops = x.new_empty(graph.nodes, counts.max(), x.shape[1])
+        for hop in range(counts.max()):
+            x = weighted_sums(step, x)
+            hops[:, hop] = x
+        if counts.min() == counts.max():
+            return hops.flatten(0, 1)
+        return hops[torch.as_tensor(np.arange(counts.max()) < counts[:, None], device=x.device)]
+
+    def _hops_of_nodes(self, graph: AttributedGraph) -> np.ndarray:
+        return _at_most(self.count, graph)[graph.topology.batch]
 
 
-def mean_over(members: csr_array, x: Tensor) -> Tensor:
-    """For each row of `members`, the mean of those rows of x; zero where it has none."""
-    counts = np.diff(members.indptr)
-    shares = np.repeat(1 / np.maximum(counts, 1), counts).astype(np.float32)
-    return torch.from_numpy(csr_array((shares, members.indices, members.indptr), members.shape) @ x.numpy())
+def _at_most(count: int, graph: AttributedGraph) -> np.ndarray:
+    """For each graph, the count or its number of nodes, whichever is less."""
+    return np.minimum(graph.topology.sizes, min(count, graph.nodes))
 
 
-def membership(nodes: NodeSet, graph: Graph) -> csr_array:
+def membership(nodes: NodeSet, graph: AttributedGraph) -> csr_array:
     """[supernodes, real nodes], from either form that `members` may give."""
-    given, size = nodes.members(graph), nodes.size(graph)
+    given = nodes.members(graph)
+    sizes = nodes.sizes(graph)
+    size = None if sizes is None else int(sizes.sum())
     if np.ndim(given) == 1:
         group = np.asarray(given)
         if group.dtype.kind in "biu" and len(group) == graph.nodes:

@@ -48,7 +48,7 @@ def using(name: str) -> Iterator[None]:
 def cut_into_parts(links: csr_array, count: int) -> np.ndarray:
     """[nodes], int32: the part of each node of a symmetric adjacency. Large graphs' parts are kept on disk."""
     name = partitioner()
-    if name == BISECTION and not _forced.get():
+    if name == BISECTION and not _has_pymetis():
         _say_that_metis_is_missing()
     if links.nnz < _KEEP_ON_DISK:
         return _cut(links, count)

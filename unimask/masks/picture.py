@@ -2,22 +2,17 @@
 
 import io
 from collections.abc import Iterable
-from contextlib import suppress
+from typing import Protocol
 
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from scipy.sparse import csr_array
 
-from unimask.data.graph import UNLABELLED, Graph
-from unimask.errors import InputError
 from unimask.masks import sparse
-from unimask.masks.functions import REAL
-from unimask.masks.mask import Mask
-from unimask.masks.tiles import Tile
-from unimask.masks.topology import partition
+from unimask.masks.tiles import REAL, Tile, Tiles
+from unimask.masks.topology import Topology
 
 PIXELS = 160  # along the real nodes
 SUPERNODE_SHARE = 0.25  # a set of supernodes is drawn this wide beside the real nodes, however many it has
@@ -28,7 +23,18 @@ _MOST_LINKS = 4_000_000  # that are looked at to find clusters
 _PARTS = 32
 
 
-def draw(axes: Axes, mask: Mask, cluster: np.ndarray | None = None) -> None:
+class Drawable(Protocol):
+    """What a picture needs of a `Mask`, which imports this module to show itself in a notebook."""
+
+    @property
+    def sizes(self) -> dict[str, int]: ...
+    @property
+    def used_sizes(self) -> dict[str, int]: ...
+    @property
+    def tiles(self) -> Tiles: ...
+
+
+def draw(axes: Axes, mask: Drawable, cluster: np.ndarray | None = None) -> None:
     """Rows read columns. The real nodes go in order of `cluster`, by default one that is found in the mask."""
     cluster = clusters(mask) if cluster is None else cluster
     sizes = {name: size for name, size in mask.used_sizes.items() if size}
@@ -52,10 +58,10 @@ def draw(axes: Axes, mask: Mask, cluster: np.ndarray | None = None) -> None:
     axes.spines[:].set_color("#9aa5b1")
 
 
-def png(mask: Mask) -> bytes:
+def png(mask: Drawable, title: str) -> bytes:
     figure, picture = Figure((4, 4.3), layout="constrained"), io.BytesIO()
     draw(axes := figure.subplots(), mask)
-    axes.set_title(f"{mask.expression[:48]}\n{mask.nnz:,} entries", fontsize=10)
+    axes.set_title(title, fontsize=10)
     figure.savefig(picture, format="png", dpi=110)
     return picture.getvalue()
 
@@ -69,7 +75,7 @@ def coverage(tile: Tile, row_pixel: np.ndarray, column_pixel: np.ndarray) -> np.
     return counts / np.outer(np.bincount(row_pixel), np.bincount(column_pixel))
 
 
-def clusters(mask: Mask) -> np.ndarray:
+def clusters(mask: Drawable) -> np.ndarray:
     """A cluster for each real node: the supernode or block that it belongs to, or else a METIS part of the entries."""
     nodes, among_real = mask.sizes[REAL], mask.tiles.get((REAL, REAL))
     for tile in _from_real(mask):
@@ -79,16 +85,13 @@ def clusters(mask: Mask) -> np.ndarray:
         return among_real.groups.row
     if among_real and (marks := among_real.listed if among_real.listed.nnz else among_real.holes).nnz:
         links = np.stack([sparse.entry_rows(marks), marks.indices])[:, :: 1 + marks.nnz // _MOST_LINKS]
-        graph = Graph("mask", torch.empty(nodes, 0), torch.tensor(links).long(), torch.full((nodes,), UNLABELLED), ())
-        return parts(graph)
+        return parts(Topology.of_one_graph(links, nodes))
     return np.zeros(nodes, int)
 
 
-def parts(graph: Graph) -> np.ndarray:
-    """METIS parts that are few enough to see. Where there is no METIS, the nodes keep their order."""
-    with suppress(InputError):
-        return partition(graph, min(_PARTS, 1 + graph.nodes // 8))
-    return np.zeros(graph.nodes, int)
+def parts(topology: Topology) -> np.ndarray:
+    """Parts that are few enough to see."""
+    return topology.partition(min(_PARTS, 1 + topology.nodes // 8))
 
 
 def first_supernode(members: csr_array) -> np.ndarray:
@@ -96,7 +99,7 @@ def first_supernode(members: csr_array) -> np.ndarray:
     return _first_read(Tile.of(sparse.transpose(members)))
 
 
-def _from_real(mask: Mask) -> Iterable[Tile]:
+def _from_real(mask: Drawable) -> Iterable[Tile]:
     """The tiles between real nodes and supernodes, with the real nodes as rows."""
     for (reader, read), tile in mask.tiles.items():
         if (reader == REAL) != (read == REAL):
@@ -109,7 +112,7 @@ def _first_read(tile: Tile) -> np.ndarray:
     return first
 
 
-def _order(mask: Mask, name: str, cluster: np.ndarray) -> np.ndarray:
+def _order(mask: Drawable, name: str, cluster: np.ndarray) -> np.ndarray:
     """The rows of a set in drawing order. Supernodes that each stand for one node follow their nodes."""
     tile = mask.tiles.get((name, REAL))
     if name != REAL and tile and (tile.row_counts() == 1).all():

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from unimask.masks import mask, sparse
-from unimask.masks.mask import Tiles
 from unimask.masks.terms import Term, combine, flip, raise_to
+from unimask.masks.tiles import Tiles
 from unimask.masks.topology import T
 
 PIECE = 24_000_000  # the most entries that a piece lists

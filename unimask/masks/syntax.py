@@ -32,7 +32,7 @@ _MEANT = {"+": "|", "*": "& or @", "'": ".T", ".": ".T", "\\": "-", "[": "(", "]
 
 
 @dataclass(frozen=True)
-class Source:
+class Expression:
     """An expression, and the name under `masks` that it defines, if any."""
 
     text: str

@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
-from unimask.masks.mask import Pair
-
-if TYPE_CHECKING:
-    from unimask.masks.functions import MaskFunction
+from unimask.masks.tiles import Pair
 
 Pairs = frozenset[Pair]
 
@@ -29,7 +26,8 @@ class Term:
     labelled: Pairs
     """Those of the pairs whose entries may change with the labels."""
     exponent: int = 1
-    function: "MaskFunction | None" = None
+    function: Any = None
+    """The `MaskFunction` of a call. Functions take terms as arguments, so this module cannot name their class."""
 
     @cached_property
     def size(self) -> int:
@@ -45,7 +43,7 @@ class Term:
         return own.union(*(operand.sets for operand in self.operands))
 
     @cached_property
-    def functions(self) -> frozenset[type["MaskFunction"]]:
+    def functions(self) -> frozenset[Any]:
         own = frozenset([type(self.function)] if self.function else [])
         return own.union(*(operand.functions for operand in self.operands))
 
@@ -53,6 +51,13 @@ class Term:
     def multiplies(self) -> bool:
         """Whether a product or a power is anywhere in it."""
         return self.operator in "@^" or any(operand.multiplies for operand in self.operands)
+
+    @cached_property
+    def has_values(self) -> bool:
+        """Whether an entry may count for other than 1: by its paths, or by the number that a plug-in gives it."""
+        if self.function and self.function.weighed_by() is None:
+            return not self.function.built_in()
+        return self.operator in "@^" or any(operand.has_values for operand in self.operands)
 
 
 def combine(symbol: str, x: Term, y: Term) -> Term:
@@ -76,7 +81,7 @@ def raise_to(x: Term, exponent: int) -> Term:
     return Term("^", (x,), f"({x.text}^{exponent})", f"({x.written}^{exponent})", pairs, labelled, exponent)
 
 
-def call(function: "MaskFunction", label_sets: Iterable[str]) -> Term:
+def call(function: Any, label_sets: Iterable[str]) -> Term:
     def spell(form: str, arguments: list[object]) -> str:
         words = (getattr(value, form) if isinstance(value, Term) else str(value) for value in arguments)
         return f"{function.by}({', '.join(words)})" if arguments else function.by

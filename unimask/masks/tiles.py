@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,7 +10,12 @@ from scipy.sparse import csr_array
 from unimask.masks import sparse
 from unimask.masks.sparse import Shape
 
+REAL = "real"
+"""The name of the graph's own nodes, among the node sets."""
+
 Index = np.ndarray | slice
+Pair = tuple[str, str]
+"""A reading node set and a read one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +91,11 @@ class Tile:
     def of(listed: csr_array) -> "Tile":
         """The tile that lists a canonical Boolean array."""
         return Tile(listed.shape, listed, None, sparse.empty(listed.shape))
+
+    @staticmethod
+    def of_any(given: Any) -> "Tile":
+        """A tile as it is, or the non-zero entries of a dense or sparse matrix."""
+        return given if isinstance(given, Tile) else Tile.of(sparse.pattern(given))
 
     @staticmethod
     def blocks(groups: Groups | None, shape: Shape) -> "Tile":
@@ -178,6 +189,9 @@ class Tile:
         ranks = ranks + _below(self.holes, in_group_before(self.holes), rows, ranks + 1)
         columns[~is_listed] = members.indices[members.indptr[group[rows]] + ranks]
         return columns
+
+
+Tiles = dict[Pair, Tile]
 
 
 def _below(entries: csr_array, values: np.ndarray, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:

@@ -1,25 +1,27 @@
-"""The network: towers of steps of experts, built from an `Architecture` and run on a `Scene`."""
+"""The network: towers of steps of experts, built from sizes alone. It knows no data set, split or task."""
 
 from unimask.nn.architecture import Architecture
+from unimask.nn.backbone import Backbone
+from unimask.nn.biases import Bias
 from unimask.nn.cut import Cut
-from unimask.nn.model import Model, Outputs
+from unimask.nn.layer import MaskAttention
+from unimask.nn.operations import Operation
 from unimask.nn.readouts import Readout
 from unimask.nn.routers import Router
-from unimask.nn.scene import Scene, Wanted
 from unimask.nn.scores import Activation, Score, Scored
-from unimask.nn.step import Pass
+from unimask.nn.structure import Structure
 
 __all__ = [
     "Activation",
     "Architecture",
+    "Backbone",
+    "Bias",
     "Cut",
-    "Model",
-    "Outputs",
-    "Pass",
+    "MaskAttention",
+    "Operation",
     "Readout",
     "Router",
-    "Scene",
     "Score",
     "Scored",
-    "Wanted",
+    "Structure",
 ]

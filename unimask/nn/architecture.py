@@ -1,48 +1,64 @@
 """Everything in a config that defines the network, checked and laid out as towers of steps of experts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from unimask.engine.options import EngineOptions
-from unimask.errors import InputError, suggest
-from unimask.masks import REAL, Algebra, NodeSet
-from unimask.nn.encodings import Encodings
-from unimask.nn.grammar import parse, uses
+from unimask.engine.options import EngineOptions, Mode
+from unimask.errors import InputError, at, suggest
+from unimask.masks import REAL, Algebra, Encoding, MaskEncoding, NodeSet
+from unimask.nn.grammar import flattened, parse, uses
 from unimask.nn.options import ExpertOptions, ModelOptions, StepOptions, TowerOptions
-from unimask.options import ByName, Options
-
-SOFTMAX_TERMS = ("kind_bias", "kind_balance", "key_size")
+from unimask.options import ByName, Component, Options
 
 
 @dataclass(frozen=True, eq=False)
 class StepLayout:
+    """A step with every option filled in."""
+
     key: str  # where the config has it
     options: StepOptions
     experts: dict[str, ExpertOptions]
     readers: frozenset[str]  # the node sets that it changes, if it has experts
     sets: frozenset[str]  # those and the ones that are read
+    mode: Mode
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """Equal for steps that have the same plan on any graph."""
+        experts = [(name, expert.model_dump_json()) for name, expert in self.experts.items()]
+        return self.mode, repr(experts)
 
 
 @dataclass(frozen=True, eq=False)
 class TowerLayout:
+    """A tower with every option filled in."""
+
     key: str
     options: TowerOptions
     steps: dict[str, StepLayout]
     sets: tuple[str, ...]  # that have rows in its state, in row order
 
+    def stage(self, stage: str) -> dict[str, StepLayout]:
+        """The steps of `before`, of one `layer` or of `after`. The copies of a repeated one are `name#1`, `name#2`."""
+        steps = {}
+        for name, step in self.steps.items():
+            copies = step.options.repeat if step.options.stage == stage else 0
+            for copy in range(1, copies + 1):
+                steps[f"{name}#{copy}" if copies > 1 else name] = step
+        return steps
 
-@contextmanager
-def at(key: str) -> Iterator[None]:
-    """Name the place of a mistake."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
+
+def _named_by_key(given: Any) -> Any:
+    """`walk: {count: 8}` is `walk: {by: walk, count: 8}`. The built-in names come first, in a fixed order."""
+    if not isinstance(given, dict):
+        return {} if given is None else given
+    built_in = [name for name, encoding in Encoding.choices.items() if encoding.built_in()]
+    names = [name for name in dict.fromkeys([*built_in, *given]) if given.get(name) is not None]
+    return {name: {"by": name, **given[name]} if isinstance(given[name], dict) else given[name] for name in names}
 
 
 class Architecture(Options):
@@ -52,7 +68,9 @@ class Architecture(Options):
     """Sets of supernodes, by name."""
     masks: dict[str, str] = Field(default_factory=dict)
     """Expressions, named for reuse."""
-    encodings: Encodings = Field(default_factory=Encodings)
+    encodings: Annotated[dict[str, Annotated[Encoding, ByName]], BeforeValidator(_named_by_key)] = Field(
+        default_factory=dict
+    )
     """Columns appended to the features."""
     model: ModelOptions
     """The network."""
@@ -66,53 +84,94 @@ class Architecture(Options):
         """Every option filled in. A step, then a tower, that has lost all its experts is left out."""
         return _Layout(self).towers
 
+    def experts(self) -> dict[str, ExpertOptions]:
+        """Each expert with the options that it has in the first step that uses it."""
+        steps = [step for tower in self.towers().values() for step in tower.steps.values()]
+        return {name: next(s.experts[name] for s in steps if name in s.experts) for name in self.model.experts}
+
+    def expressions(self) -> list[str]:
+        """Every mask that the network builds."""
+        experts = self.model.experts.values()
+        masks = [kind for expert in experts for kind in expert.kinds]
+        weights = [expert.weight for expert in experts if expert.weight]
+        encoded = [encoding.over for encoding in self.encodings.values() if isinstance(encoding, MaskEncoding)]
+        return [*masks, *weights, *encoded]
+
+    def mask_parts(self) -> list[Any]:
+        """The node sets and the classes of the mask functions that the network needs."""
+        algebra = self.algebra()
+        functions = {function for expression in self.expressions() for function in algebra.term(expression).functions}
+        return [*algebra.sets(*self.expressions()).values(), *functions]
+
+    def network_parts(self) -> list[Component]:
+        """The readouts, routers, scores, biases and operations that each forward pass runs."""
+        parts: list[Component] = []
+        chains = []
+        for tower in self.towers().values():
+            parts.append(tower.options.readout)
+            chains += [tower.options.input, tower.options.head]
+            for step in tower.steps.values():
+                parts.append(step.options.router)
+                chains.append(step.options.block)
+                for expert in step.experts.values():
+                    parts += [expert.score, *expert.terms]
+                    chains.append(expert.then)
+        return parts + [operation for chain in chains for operation in flattened(parse(chain))]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.towers()
         return self
 
 
-class _Layout:
-    def __init__(self, architecture: Architecture) -> None:
-        self.model, self.algebra = architecture.model, architecture.algebra()
-        self.has_encodings = architecture.encodings.width > 0
-        for name, over in architecture.encodings.expressions().items():
-            with at(f"encodings.{name}.over"):
-                self._check_masks([over])
-        for name, expert in self.model.experts.items():
-            with at(f"model.experts.{name}.mask"):
-                self._check_masks(expert.kinds)
-            with at(f"model.experts.{name}.weight"):
-                self._check_masks([expert.weight] if expert.weight else [])
+class _WrittenStep(NamedTuple):
+    key: str
+    options: StepOptions
 
-    def _check_masks(self, expressions: list[str]) -> None:
-        for expression in expressions:
-            self.algebra.check_no_leak(expression)
+
+class _WrittenTower(NamedTuple):
+    key: str
+    options: TowerOptions
+    steps: dict[str, _WrittenStep]
+
+
+class _Layout:
+    """Works out the towers of an architecture, and refuses one that makes no sense."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.architecture = architecture
+        self.model = architecture.model
+        self.algebra = architecture.algebra()
+        for name, encoding in architecture.encodings.items():
+            if isinstance(encoding, MaskEncoding):
+                self._check_masks(f"encodings.{name}.over", [encoding.over])
+        for name, expert in self.model.experts.items():
+            self._check_masks(f"model.experts.{name}.mask", expert.kinds)
+            self._check_masks(f"model.experts.{name}.weight", [expert.weight] if expert.weight else [])
+
+    def _check_masks(self, key: str, expressions: list[str]) -> None:
+        with at(key):
+            for expression in expressions:
+                self.algebra.check_no_leak(expression)
 
     @cached_property
-    def written(self) -> dict[str, tuple[str, TowerOptions, dict[str, tuple[str, StepOptions]]]]:
-        """Each tower with its key, its options, and the key and options of each of its steps."""
+    def written(self) -> dict[str, _WrittenTower]:
         towers = {}
-        for name, tower in (self.model.towers or {"main": TowerOptions()}).items():
-            key, tower = f"model.towers.{name}" if self.model.towers else "model", tower.within(self.model)
+        for name, own in (self.model.towers or {"main": TowerOptions()}).items():
+            key = f"model.towers.{name}" if self.model.towers else "model"
+            tower = own.within(self.model)
             if tower.use is not None and tower.steps:
                 raise InputError(f"{key}.use: this tower has steps. Write 'use' in each of them.")
             home = "model" if tower.steps is self.model.steps else key
-            steps = {name: (f"{home}.steps.{name}", step.within(tower)) for name, step in tower.steps.items()}
-            towers[name] = key, tower, steps or {"step": (key, StepOptions(use=tower.use).within(tower))}
+            steps = {name: _WrittenStep(f"{home}.steps.{name}", s.within(tower)) for name, s in tower.steps.items()}
+            if not steps:
+                steps["step"] = _WrittenStep(key, StepOptions(use=tower.use).within(tower))
+            towers[name] = _WrittenTower(key, tower, steps)
         return towers
 
     @cached_property
     def towers(self) -> dict[str, TowerLayout]:
-        towers, order = {}, [REAL, *self.algebra.nodes]
-        for name, (key, options, written) in self.written.items():
-            steps = {name: self._step(*step) for name, step in written.items()}
-            kept = {name: step for name, step in steps.items() if step.experts or not _mixes(step.options)}
-            if len(kept) == len(steps) or any(step.experts for step in kept.values()):
-                if options.reads == "encodings" and not self.has_encodings:
-                    raise InputError(f"{key}.reads: the config has no encodings. Add one, or remove this tower.")
-                sets = {REAL}.union(*(step.sets for step in kept.values()))
-                towers[name] = TowerLayout(key, options, kept, tuple(s for s in order if s in sets))
+        towers = {name: tower for name, written in self.written.items() if (tower := self._tower(written))}
         used = {name for tower in towers.values() for step in tower.steps.values() for name in step.experts}
         for name in self.model.experts.keys() - used:
             raise InputError(f"model.experts.{name}: no step mixes it. Name it in the 'use' of a block that has 'mix'.")
@@ -120,18 +179,40 @@ class _Layout:
             raise InputError("model.fuse: 'confidence' chooses between two towers. Give two, or use 'mean'.")
         return towers
 
+    def _tower(self, written: _WrittenTower) -> TowerLayout | None:
+        steps = {name: self._step(*step) for name, step in written.steps.items()}
+        kept = {name: step for name, step in steps.items() if step.experts or not _mixes(step.options)}
+        if len(kept) < len(steps) and not any(step.experts for step in kept.values()):
+            return None
+        if written.options.reads == "encodings" and not self.architecture.encodings:
+            raise InputError(f"{written.key}.reads: the config has no encodings. Add one, or remove this tower.")
+        sets = {REAL}.union(*(step.sets for step in kept.values()))
+        in_row_order = tuple(name for name in (REAL, *self.algebra.nodes) if name in sets)
+        return TowerLayout(written.key, written.options, kept, in_row_order)
+
     def _step(self, key: str, options: StepOptions) -> StepLayout:
         for name in set(options.use or ()) - self.model.experts.keys():
             raise InputError(f"{key}.use: unknown expert '{name}'. {suggest(name, self.model.experts)}")
         if options.use and not _mixes(options):
             raise InputError(f"{key}.use: the block has no 'mix'. Add it, or leave out 'use'.")
-        named = {name for *_, steps in self.written.values() for _, step in steps.values() for name in step.use or ()}
-        names = options.use if options.use is not None else [name for name in self.model.experts if name not in named]
+        names = self._unnamed_experts() if options.use is None else options.use
         experts = {name: self.model.experts[name].within(options) for name in names if _mixes(options)}
         for name, expert in experts.items():
             _check_expert(f"model.experts.{name}", expert, self.model.width)
         pairs = {pair for expert in experts.values() for kind in expert.kinds for pair in self.algebra.pairs(kind)}
-        return StepLayout(key, options, experts, frozenset(u for u, _ in pairs), frozenset().union(*pairs))
+        return StepLayout(
+            key=key,
+            options=options,
+            experts=experts,
+            readers=frozenset(reader for reader, _ in pairs),
+            sets=frozenset().union(*pairs),
+            mode=self.architecture.engine.mode,
+        )
+
+    def _unnamed_experts(self) -> list[str]:
+        steps = [step for tower in self.written.values() for step in tower.steps.values()]
+        named = {name for step in steps for name in step.options.use or ()}
+        return [name for name in self.model.experts if name not in named]
 
 
 def _mixes(step: StepOptions) -> bool:
@@ -143,7 +224,13 @@ def _check_expert(key: str, expert: ExpertOptions, width: int) -> None:
     if score.has_heads and width % expert.heads:
         nearest = max(1, round(width / expert.heads)) * expert.heads
         raise InputError(f"model.heads: {expert.heads} heads do not divide the width {width}. Try the width {nearest}.")
-    for term in (term for term in expert.terms if term in SOFTMAX_TERMS and score.normalise != "softmax"):
-        raise InputError(f"{key}.terms: '{term}' needs a softmax, and '{score.by}' has none. Use 'dot' or 'additive'.")
+    names = [term.by for term in expert.terms]
+    for term in expert.terms:
+        if term.needs_softmax and score.normalise != "softmax":
+            raise InputError(
+                f"{key}.terms: '{term.by}' needs a softmax, and '{score.by}' has none. Use 'dot' or 'additive'."
+            )
+        if names.count(term.by) > 1:
+            raise InputError(f"{key}.terms: '{term.by}' stands twice. Keep one.")
     if expert.weight and score.normalise == "sum":
         raise InputError(f"{key}.weight: the score '{score.by}' takes no weight. Use 'dot' or 'additive'.")

@@ -1,19 +1,16 @@
-"""Chains of row-wise operations as modules. Runs such as `relu, dropout, add` become one pass."""
+"""Chains of row-wise operations as modules. `operations.py` says which links each written operation becomes."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unimask.engine.linear import Source, SparseRows, States, dense, linear
 from unimask.engine.rows import Selection
 from unimask.engine.rowwise import activate, normalise
 from unimask.errors import InputError
-from unimask.nn.grammar import Operation, parse
-from unimask.nn.options import StepDefaults
-
-RELU_AND_SELF = Operation("skip", inner=(Operation("relu"),))
+from unimask.nn.weights import Named, Weights
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,13 @@ class Around:
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """What building a chain needs to know."""
+class Setting:
+    """Where a chain stands: its key in the config, the options in force, and the widths around it."""
 
     key: str
-    options: StepDefaults
+    norm: str
+    residual: str
+    dropout: float
     width: int  # the model's
     input: int  # h's
     first: int
@@ -46,114 +45,137 @@ class Sizes:
 
 
 class Link(nn.Module):
+    """One module of a chain. It is called with x and an `Around`."""
+
     width: int  # of its result
+    text: str  # how `print` shows it
+
+    def kept(self, width: int) -> int:
+        """The numbers of a row that wait for the backward pass, given the width that enters."""
+        return width
+
+    def __repr__(self) -> str:
+        return self.text
 
 
-class Linear(nn.Linear, Link):
+class Linear(Link, nn.Linear):
+    """x W' + b."""
+
     def __init__(self, features: int, width: int) -> None:
-        super().__init__(features, width)
+        nn.Linear.__init__(self, features, width)
         self.width = width
+        self.text = f"linear({features} -> {width})"
 
     def forward(self, x: States, _: Around | None = None) -> Tensor:  # type: ignore[override]
         return linear(x, self.weight, self.bias)
 
 
-class Smooth(Link):
-    def __init__(self, name: str, width: int) -> None:
+class Applied(Link):
+    """A function of each row, with the weights that it asks for."""
+
+    def __init__(self, function: Callable[[Weights, Tensor], Tensor], weights: Named, width: int, text: str) -> None:
         super().__init__()
-        self.function, self.width = getattr(F, name), width
+        self.function = function
+        self.weights = Weights(weights)
+        self.width = width
+        self.text = text
 
     def forward(self, x: States, _: Around) -> Tensor:
-        return self.function(dense(x))
+        return self.function(self.weights, dense(x))
 
 
 class RowNorm(Link):
+    """Layer norm or, without `centre`, RMS norm."""
+
     def __init__(self, width: int, centre: bool) -> None:
         super().__init__()
-        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
-        self.centre, self.width = centre, width
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.centre = centre
+        self.eps = 1e-5 if centre else 1e-6
+        self.width = width
+        self.text = "layer norm" if centre else "rms norm"
 
     def forward(self, x: States, _: Around) -> Tensor:
-        return normalise(dense(x), self.weight, self.bias, self.centre, 1e-5 if self.centre else 1e-6)
+        return normalise(dense(x), self.weight, self.bias, self.centre, self.eps)
 
 
-class BatchNorm(nn.BatchNorm1d, Link):
-    """Takes its statistics from the real rows, or from all if none is real."""
+class BatchNorm(Link, nn.BatchNorm1d):
+    """Batch norm that takes its statistics from the real rows, or from all if none is real."""
+
+    running_mean: Tensor
+    running_var: Tensor
 
     def __init__(self, width: int) -> None:
-        super().__init__(width)
+        nn.BatchNorm1d.__init__(self, width)
         self.width = width
+        self.text = "batch norm"
 
     def forward(self, x: States, around: Around) -> Tensor:  # type: ignore[override]
         x = dense(x)
         counted = around.real or len(x)
         if not self.training or counted == len(x) > 1:
-            return super().forward(x)
+            return nn.BatchNorm1d.forward(self, x)
         mean = x[:counted].mean(0)
         variance = (x[:counted] - mean).square().mean(0)
-        self.running_mean.lerp_(mean.detach(), 0.1)  # type: ignore[union-attr]
-        self.running_var.lerp_(variance.detach() * counted / max(counted - 1, 1), 0.1)  # type: ignore[union-attr]
+        self.running_mean.lerp_(mean.detach(), 0.1)
+        self.running_var.lerp_(variance.detach() * counted / max(counted - 1, 1), 0.1)
         scale = self.weight * (variance + self.eps).rsqrt()
         return torch.addcmul(self.bias - mean * scale, x, scale)
 
 
 class Activate(Link):
-    """ReLU, dropout and the residual, each of them optional."""
+    """A bend at zero, dropout and the residual in one pass. It does nothing until operations fill it in."""
 
-    def __init__(self, run: list[Operation], width: int, sizes: Sizes) -> None:
+    def __init__(self, width: int, text: str) -> None:
         super().__init__()
-        numbers, self.width = {operation.name: operation.number for operation in run}, width
-        self.slopes = (1, 0) if "relu" in numbers else (2, 1) if "skip" in numbers else (1, 1)
-        self.rate = sizes.options.dropout if "dropout" in numbers else 0.0
-        self.adds, self.share = sizes.options.residual if "add" in numbers else "none", numbers.get("add", 1.0)
-        self.residual = nn.Linear(sizes.input, width) if self.adds == "linear" else None
-        if self.adds in ("identity", "initial"):
-            sizes.require_equal("'add'", width, sizes.input if self.adds == "identity" else sizes.first)
+        self.slopes = (1.0, 1.0)  # above and below zero
+        self.rate = 0.0
+        self.adds = "none"
+        self.share = 1.0
+        self.residual: nn.Linear | None = None
+        self.width = width
+        self.text = text
 
     def forward(self, x: States, around: Around) -> States:
-        rate, extra = self.rate * self.training, self._residual(around) if around.last_residual else None
+        rate = self.rate if self.training else 0.0
+        extra = self._residual(around) if around.last_residual else None
         if isinstance(x, SparseRows) and extra is None:
             return x.with_values(activate(x.values, self.slopes, rate))
         return activate(dense(x), self.slopes, rate, extra)
+
+    def kept(self, width: int) -> int:
+        return 0  # one bit for each number
 
     def _residual(self, around: Around) -> Tensor | None:
         if self.adds == "none":
             return None
         if self.residual is not None:
             extra = around.input.map(around.rows, self.residual.weight, self.residual.bias)
+        elif self.adds == "identity":
+            extra = around.input.take(around.rows)
         else:
-            extra = (around.input if self.adds == "identity" else around.first).take(around.rows)
+            extra = around.first.take(around.rows)
         return extra if self.share == 1 else extra * self.share
 
 
-class Nested(Link):
-    def __init__(self, operation: Operation, width: int, sizes: Sizes) -> None:
-        super().__init__()
-        self.name, self.width = operation.name, width
-        self.inner = Chain(operation.inner, sizes.input if self.name == "times" else width, sizes)
-        self.balance = nn.Parameter(torch.zeros(width)) if self.name == "blend" else None
-        sizes.require_equal(f"'{self.name}'", width, self.inner.width)
-
-    def forward(self, x: States, around: Around) -> Tensor:
-        inner = dense(self.inner(around.input.take(around.rows) if self.name == "times" else x, around))
-        if self.balance is not None:
-            return torch.lerp(inner, dense(x), self.balance.sigmoid())
-        return dense(x) * inner if self.name == "times" else dense(x) + inner
-
-
 class Chain(nn.ModuleList):
-    def __init__(self, operations: tuple[Operation, ...], width: int, sizes: Sizes) -> None:
-        super().__init__()
-        self.width = width
-        for run in _runs(operations):
-            if link := _link(run, self.width, sizes):
-                self.append(link)
-                self.width = link.width
+    """Links that x passes from left to right."""
+
+    def __init__(self, links: Iterable[Link], width: int) -> None:
+        """`width` is that of x."""
+        super().__init__(links)
+        self.input_width = width
+        self.width = self.links[-1].width if len(self) else width
+
+    @property
+    def links(self) -> list[Link]:
+        return list(self)  # type: ignore[arg-type]
 
     def forward(self, x: States, around: Around) -> States:
-        whole = around if around.last_residual else replace(around, last_residual=True)
-        for n, link in enumerate(self, 1):
-            x = link(x, around if n == len(self) else whole)
+        inner = around if around.last_residual else replace(around, last_residual=True)
+        for number, link in enumerate(self, 1):
+            x = link(x, around if number == len(self) else inner)
         return x
 
     def last_residual(self) -> nn.Linear | None:
@@ -161,35 +183,60 @@ class Chain(nn.ModuleList):
         last = self[-1] if len(self) else None
         return last.residual if isinstance(last, Activate) and last.share == 1 else None
 
+    def couples_rows(self) -> bool:
+        """Whether, in training, one row's result depends on the others."""
+        return any(isinstance(module, BatchNorm) for module in self.modules())
 
-def _stage(operation: Operation) -> int | None:
-    """An operation's place in the fused pass."""
-    return 0 if operation == RELU_AND_SELF else {"relu": 0, "dropout": 1, "add": 2}.get(operation.name)
+    def kept(self, width: int) -> int:
+        """The numbers of a row that wait for the backward pass. `width` is 0 for an input that is counted elsewhere."""
+        total = 0
+        for link in self.links:
+            total += link.kept(width)
+            width = link.width
+        return total
 
-
-def _runs(operations: tuple[Operation, ...]) -> list[list[Operation]]:
-    runs: list[list[Operation]] = []
-    for written in operations:
-        parts = (
-            parse([f"linear({written.number})", "relu", "dropout", "linear", "dropout"])
-            if written.name == "ffn"
-            else [written]
-        )
-        for operation in parts:
-            stage, before = _stage(operation), _stage(runs[-1][-1]) if runs else None
-            if stage is not None and before is not None and before < stage:
-                runs[-1].append(operation)
-            else:
-                runs.append([operation])
-    return runs
+    def __repr__(self) -> str:
+        return f"[{', '.join(link.text for link in self.links)}]"
 
 
-def _link(run: list[Operation], width: int, sizes: Sizes) -> Link | None:
-    operation, norm = run[0], sizes.options.norm
-    if _stage(operation) is not None:
-        return Activate(run, width, sizes)
-    if operation.name == "linear":
-        return Linear(width, max(1, round(operation.number * sizes.width)))
-    if operation.name == "norm":
-        return None if norm == "none" else BatchNorm(width) if norm == "batch" else RowNorm(width, norm == "layer")
-    return Smooth(operation.name, width) if operation.name in ("elu", "gelu") else Nested(operation, width, sizes)
+class Branch(Link):
+    """A link that joins x with the result of an inner chain."""
+
+    def __init__(self, name: str, inner: Chain) -> None:
+        super().__init__()
+        self.inner = inner
+        self.width = inner.width
+        self.text = f"{name}{inner!r}"
+
+    def kept(self, width: int) -> int:
+        return self.inner.kept(width) + 2 * width
+
+
+class SkipBranch(Branch):
+    """x + C(x)."""
+
+    def forward(self, x: States, around: Around) -> Tensor:
+        inner = self.inner(x, around)
+        return dense(x) + dense(inner)
+
+    def kept(self, width: int) -> int:
+        return self.inner.kept(width)
+
+
+class TimesBranch(Branch):
+    """x * C(h)."""
+
+    def forward(self, x: States, around: Around) -> Tensor:
+        inner = self.inner(around.input.take(around.rows), around)
+        return dense(x) * dense(inner)
+
+
+class BlendBranch(Branch):
+    """b x + (1 - b) C(x), with b the sigmoid of a learned vector."""
+
+    def __init__(self, name: str, inner: Chain) -> None:
+        super().__init__(name, inner)
+        self.balance = nn.Parameter(torch.zeros(inner.width))
+
+    def forward(self, x: States, around: Around) -> Tensor:
+        return torch.lerp(dense(self.inner(x, around)), dense(x), self.balance.sigmoid())

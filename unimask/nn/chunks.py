@@ -15,6 +15,13 @@ MOST_CHUNKS = 16  # with more, a chunk's tensors would shrink further below the 
 Chunk = TypeVar("Chunk")
 
 
+def chunk_size(nodes: int, asked: int | None) -> int | None:
+    """The rows of a chunk on a graph of this size, or None if it needs no chunks."""
+    if not asked or asked >= nodes:
+        return None
+    return max(asked, -(-nodes // MOST_CHUNKS))
+
+
 def split(rows: Rows, size: int) -> list[Rows]:
     """Consecutive runs of at most `size` rows, each within one node set."""
     if rows.count <= size:
@@ -27,17 +34,23 @@ def split(rows: Rows, size: int) -> list[Rows]:
 
 def stacked(compute: Callable[[Chunk], States], chunks: Sequence[Chunk], count: int) -> States:
     """The `count` rows that the chunks give, without holding them twice."""
-    piece = compute(chunks[0])
     if len(chunks) == 1:
-        return piece
-    whole, end = fresh(dense(piece), count, dense(piece).shape[1]), 0
-    for n, chunk in enumerate(chunks):
-        piece = dense(compute(chunk) if n else piece)
-        whole[end : (end := end + len(piece))] = piece
+        return compute(chunks[0])
+    whole = None
+    start = 0
+    for chunk in chunks:
+        piece = dense(compute(chunk))
+        if whole is None:
+            whole = fresh(piece, count, piece.shape[1])
+        whole[start : start + len(piece)] = piece
+        start += len(piece)
+    assert whole is not None
     return whole
 
 
 class _Map(NamedTuple):
+    """A linear map that has been made, and the version that its result had then."""
+
     rows: Selection
     parameters: Tensor
     result: Tensor
@@ -49,14 +62,17 @@ class Revisited(Source):
 
     def __init__(self, states: States) -> None:
         super().__init__(states)
-        self._maps, self._readers, self._chunk = list[_Map](), "", 0
+        self._maps: list[_Map] = []
+        self._readers: list[str] = []
+        self._chunk = 0
 
     def turn_to(self, chunk: Rows) -> None:
         """Let go of what the next chunk will not read again."""
         self.gathered.clear()
-        if (readers := ",".join(chunk.nodes)) != self._readers:
+        if list(chunk.nodes) != self._readers:
             self._maps.clear()
-        self._readers, self._chunk = readers, chunk.count
+        self._readers = list(chunk.nodes)
+        self._chunk = chunk.count
 
     def map(self, rows: Selection | None, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if rows is None or not rows.span or rows.count <= self._chunk:

@@ -1,131 +1,191 @@
 """An expert: attention under one mask, with its own score and values."""
 
-import torch
+from typing import NamedTuple
+
 from torch import Tensor, nn
 
 from unimask.engine.attention import attend_region, join
 from unimask.engine.bundles import Fold
 from unimask.engine.linear import Source
-from unimask.engine.operands import Activation, Operands, Rule
-from unimask.errors import InputError
+from unimask.engine.operands import Attended, Operands, Rule
+from unimask.errors import InputError, at
+from unimask.nn import folded
+from unimask.nn.biases import Given
 from unimask.nn.options import ExpertOptions
+from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, Part
 from unimask.nn.scores import Dot, Scored, Shape, Side
-from unimask.nn.weights import Weights
+from unimask.nn.weights import Parts, Weights
 
 
-def _glorot(linear: nn.Linear) -> None:
-    nn.init.xavier_uniform_(linear.weight)
-    if linear.bias is not None:
-        nn.init.zeros_(linear.bias)
+class Seen(NamedTuple):
+    """What the experts of a step read."""
+
+    states: Source  # of the plan's active rows
+    member_counts: Tensor | None  # how many nodes each stands for, if a term reads that
 
 
 class Expert(nn.Module):
-    def __init__(self, key: str, options: ExpertOptions, features: int, width: int, edge_features: int) -> None:
+    """out[u] = the sum over the v that u reads of a(u, v) Value(h[v]), with the heads side by side."""
+
+    def __init__(self, key: str, options: ExpertOptions, features: int, width: int, edge_features: int = 0) -> None:
         super().__init__()
-        self.key, self.options, self.softmax = key, options, options.score.normalise == "softmax"
-        heads, kinds, terms = options.heads if options.score.has_heads else 1, len(options.kinds), options.terms
+        heads = options.heads if options.score.has_heads else 1
+        self.key = key
+        self.options = options
+        self.softmax = options.score.normalise == "softmax"
         self.width = features if options.values == "input" else width
-        self.shape = Shape(features, heads, width // heads)
+        self.shape = Shape(features, heads, width // heads, kinds=len(options.kinds), edge_features=edge_features)
         self.score = Weights(options.score.weights(self.shape))
         self.value = self.shape.linear() if options.values == "linear" else None
-        self.kind_bias = nn.Parameter(torch.zeros(kinds, heads)) if "kind_bias" in terms else None
-        self.kind_scale = nn.Parameter(torch.ones(kinds, heads, self.shape.dim)) if "kind_scale" in terms else None
+        with at(f"{key}.terms"):
+            self.terms = Parts({term.by: Weights(term.weights(self.shape)) for term in options.terms})
         if options.values == "keys" and not hasattr(self.score, "key"):
             raise InputError(f"{key}.values: the score '{options.score.by}' has no key map. Use 'linear' or 'input'.")
         if self.width % heads:
             raise InputError(f"{key}.values: {heads} heads do not divide the input's width {features}. Use 'linear'.")
-        if "edge" in terms and not edge_features:
-            raise InputError(f"{key}.terms: 'edge' needs edge columns, and this graph has none. Add some, or drop it.")
-        self.edge = nn.Linear(edge_features, heads, bias=False) if "edge" in terms else None
-        for linear in (*self.score.modules(), self.value) if options.init == "glorot" else ():
-            if isinstance(linear, nn.Linear):
-                _glorot(linear)
+        if options.init == "glorot":
+            for module in (*self.score.modules(), self.value):
+                _glorot(module)
 
-    def forward(self, states: Source, plan: BundlePlan, member_counts: Tensor | None) -> Tensor:
+    def forward(self, seen: Seen, plan: BundlePlan, run: Pass) -> Tensor:
         """[the bundle's rows, width]."""
-        readers, read = self.sides(states, plan)
+        readers, read = self.sides(seen, plan, run)
         if plan.fold is not Fold.NONE:
-            return (self._few_keys if plan.fold is Fold.KEYS else self._few_readers)(readers, read, plan).flatten(1)
-        scored, v = self.options.score.score(self.score, readers, read), self._values(read)
+            return self._folded(readers, read, plan).flatten(1)
+        scored = self.options.score.score(self.score, readers, read)
+        v = self._values(read)
         results = []
         for part in plan.parts:
-            y = attend_region(part.pattern, self.operands(scored, v, plan, part, member_counts), self.rule(scored))
+            result = attend_region(part.pattern, self.operands(scored, v, seen, plan, part, run), self.rule(scored))
             offset = self.kind_offset(part)
-            results.append(y._replace(lse=y.lse + offset) if y.lse is not None and isinstance(offset, Tensor) else y)
-        out, total, _ = join(results)
+            if offset is not None and result.lse is not None:
+                result = result._replace(lse=result.lse + offset)
+            results.append(result)
+        joined = join(results)
+        if self.softmax:
+            return joined.out.flatten(1)
+        out = joined.out
         if self.options.score.normalise == "sum":
-            if scored.own is not None:
-                own = (scored.own * plan.row_counts.sign())[:, None]
-                values = v if read.rows is readers.rows else self._values(readers)
-                out, total = out.addcmul(own[..., None], values), total + own
-            out = out / total.where(total != 0, 1)[..., None]
-        if not self.softmax and self._value_map is not None:  # these scores add the value bias after the sum
-            bias = self._value_map.bias.view(self.shape.heads, -1)
-            out = out.add_(bias) if plan.every_row_reads else out.addcmul(plan.row_counts.sign()[:, None, None], bias)
-        return out.flatten(1)
+            own_values = v if scored.own is None or read.rows is readers.rows else self._values(readers)
+            out = _over_total(joined, scored.own, own_values, plan)
+        return self._with_value_bias(out, plan).flatten(1)
 
-    def sides(self, states: Source, plan: BundlePlan) -> tuple[Side, Side]:
-        heads = self.shape.heads
-        return Side(states, plan.readers, heads, plan.row_degree), Side(states, plan.read, heads, plan.column_degree)
+    def sides(self, seen: Seen, plan: BundlePlan, run: Pass) -> tuple[Side, Side]:
+        readers, read = (
+            Side(seen.states, side.rows, self.shape.heads, side.degree, side.batch, run.structure.topology.graphs)
+            for side in (plan.readers, plan.read)
+        )
+        return readers, read
 
     def rule(self, scored: Scored) -> Rule:
-        dropout = self.options.attention_dropout * self.training * (self.options.score.normalise != "sum")
-        return Rule(self.softmax, scored.activation, float(scored.bend), float(scored.scale), dropout)
+        drops = self.training and self.options.score.normalise != "sum"
+        return Rule(
+            softmax=self.softmax,
+            activation=scored.activation,
+            bend=float(scored.bend),
+            scale=float(scored.scale),
+            dropout=self.options.attention_dropout if drops else 0.0,
+        )
 
-    def operands(
-        self, scored: Scored, v: Tensor, plan: BundlePlan, part: Part, member_counts: Tensor | None
-    ) -> Operands:
-        q, prior, entry = scored.q, scored.prior, None
-        if self.kind_scale is not None:
-            if q is None:
-                raise InputError(f"{self.key}.terms: 'kind_scale' scales queries, and this score has none. Use 'dot'.")
-            q = q * self.kind_scale[part.kind]
-        if "key_size" in self.options.terms:
-            assert member_counts is not None
-            prior = member_counts[plan.read.index] * (1 if prior is None else prior)
-        if self.edge is not None:
-            if scored.activation == Activation.ONE:
-                raise InputError(f"{self.key}.terms: this score has no term to add 'edge' to. Use 'additive' or 'dot'.")
-            entry = self.edge(part.edges)
-        return Operands(v, q, scored.k, scored.reader, scored.read, entry, prior, scored.row_weight, part.weight)
+    def operands(self, scored: Scored, v: Tensor, seen: Seen, plan: BundlePlan, part: Part, run: Pass) -> Operands:
+        """What the kernels get for one part: the score's operands, after each of the terms."""
+        weight = part.weight
+        if part.edges is not None and run.edge_mask is not None:
+            kept = run.edge_mask.index_select(0, part.edges)
+            weight = kept if weight is None else weight * kept
+        x = Operands(
+            v,
+            q=scored.q,
+            k=scored.k,
+            reader=scored.reader,
+            read=scored.read,
+            prior=scored.prior,
+            row_weight=scored.row_weight,
+            weight=weight,
+        )
+        for term, prepared in zip(self.options.terms, part.prepared, strict=True):
+            counts = seen.member_counts[plan.read.rows.index] if term.reads_sizes else None  # type: ignore[index]
+            with at(f"{self.key}.terms"):
+                given = Given(part.kind, prepared, counts, run.features, scored.activation)  # type: ignore[arg-type]
+                x = term.apply(self.terms[term.by], x, given)
+        return x
 
-    def kind_offset(self, part: Part) -> Tensor | float:
+    def kind_offset(self, part: Part) -> Tensor | None:
         """What all of a row's scores of one kind share. It changes only that kind's part of the softmax."""
-        bias = 0.0 if self.kind_bias is None else self.kind_bias[part.kind]
-        return bias if part.balance is None else bias + part.balance
+        total = None
+        for term, prepared in zip(self.options.terms, part.prepared, strict=True):
+            offset = term.offset(self.terms[term.by], part.kind, prepared)  # type: ignore[arg-type]
+            if offset is not None:
+                total = offset if total is None else total + offset
+        return total
 
     @property
-    def _value_map(self) -> nn.Linear | None:
+    def value_map(self) -> nn.Linear | None:
         return self.score.key if self.options.values == "keys" else self.value
 
+    def projections(self) -> tuple[int, int]:
+        """How many tensors of its width it makes for the rows that read, and for those that are read."""
+        has_queries = hasattr(self.score, "query") or self.options.score.normalise == "sum"
+        queries = 1 if has_queries else 0
+        values = 0 if self.value_map is None else 1
+        return queries, queries + values
+
+    def describe(self) -> str:
+        options = self.options
+        words = [f"mask={options.written_mask}", f"score={options.score.by}"]
+        if options.score.has_heads:
+            words.append(f"heads={self.shape.heads}")
+        if options.values != "linear":
+            words.append(f"values={options.values}")
+        if options.terms:
+            words.append(f"terms=[{', '.join(self.terms)}]")
+        if options.weight:
+            words.append(f"weight={options.weight}")
+        if options.attention_dropout:
+            words.append(f"attention_dropout={options.attention_dropout:g}")
+        return ", ".join(words)
+
+    def __repr__(self) -> str:
+        return f"Expert({self.shape.features} -> {self.width}, {self.describe()})"
+
     def _values(self, side: Side) -> Tensor:
-        linear = self._value_map
-        v = side.states() if linear is None else side.linear(linear.weight, linear.bias if self.softmax else None)
-        return v.unflatten(1, (self.shape.heads, -1))
+        linear = self.value_map
+        if linear is None:
+            return side.states().unflatten(1, (self.shape.heads, -1))
+        bias = linear.bias if self.softmax else None
+        return side.linear(linear.weight, bias).unflatten(1, (self.shape.heads, -1))
 
-    def _by_head(self, linear: nn.Linear) -> tuple[Tensor, Tensor]:
-        return linear.weight.view(self.shape.heads, self.shape.dim, -1), linear.bias.view(self.shape.heads, -1)
+    def _with_value_bias(self, out: Tensor, plan: BundlePlan) -> Tensor:
+        """Scores without a softmax add it after the sum, to the rows that read."""
+        if self.value_map is None:
+            return out
+        bias = self.value_map.bias.view(self.shape.heads, -1)
+        if plan.every_row_reads:
+            return out.add_(bias)
+        return out.addcmul(plan.row_counts.sign()[:, None, None], bias)
 
-    def _folded_rule(self) -> Rule:
-        assert isinstance(self.options.score, Dot)
-        return self.rule(self.options.score.form(self.shape.dim))
+    def _folded(self, readers: Side, read: Side, plan: BundlePlan) -> Tensor:
+        assert isinstance(self.options.score, Dot) and self.value is not None
+        maps = folded.Maps(self.score.query, self.score.key, self.value)
+        rule = self.rule(self.options.score.form(self.shape.dim))
+        attend = folded.few_keys if plan.fold is Fold.KEYS else folded.few_readers
+        return attend(maps, readers, read, plan.parts[0].pattern, rule)
 
-    def _few_keys(self, readers: Side, read: Side, plan: BundlePlan) -> Tensor:
-        """k.(W h + b) = (W'k).h + k.b: one thin map gives every score, and no query is formed."""
-        rule, (weight, bias) = self._folded_rule(), self._by_head(self.score.query)
-        k = read.project(self.score.key) * rule.scale
-        scores = readers.linear((k.transpose(0, 1) @ weight).transpose(0, 1).flatten(0, 1), (k * bias).sum(2).flatten())
-        x = Operands(self._values(read), entry=scores.view(-1, self.shape.heads))
-        return attend_region(plan.parts[0].pattern, x, rule).out
 
-    def _few_readers(self, readers: Side, read: Side, plan: BundlePlan) -> Tensor:
-        """Each head of each reader attends to the states themselves: sum(a (W h + b)) = W sum(a h) + b sum(a)."""
-        assert self.value is not None
-        (key, key_bias), (value, value_bias) = self._by_head(self.score.key), self._by_head(self.value)
-        rule, q, states = self._folded_rule(), readers.project(self.score.query), read.states()[:, None]
-        folded, offset = (q.transpose(0, 1) @ key).transpose(0, 1), (q * key_bias).sum(2) * rule.scale
-        x = Operands(states, folded.reshape(-1, 1, self.shape.features), states, offset.view(-1, 1))
-        sums, total, _ = attend_region(plan.parts[0].pattern, x, rule)
-        out = (sums.view_as(folded).transpose(0, 1) @ value.transpose(1, 2)).transpose(0, 1)
-        return out.addcmul(total.view(-1, self.shape.heads, 1), value_bias)
+def _over_total(joined: Attended, own: Tensor | None, own_values: Tensor, plan: BundlePlan) -> Tensor:
+    """The sums over the total of their weights, after each node that reads has added its `own` value."""
+    out = joined.out
+    total = joined.total
+    if own is not None:
+        own = (own * plan.row_counts.sign())[:, None]
+        out = out.addcmul(own[..., None], own_values)
+        total = total + own
+    return out / total.where(total != 0, 1)[..., None]
+
+
+def _glorot(module: nn.Module | None) -> None:
+    if isinstance(module, nn.Linear):
+        nn.init.xavier_uniform_(module.weight)
+        if module.bias is not None:
+            nn.init.zeros_(module.bias)

@@ -1,7 +1,8 @@
 """What a model does in evaluation: its gates, its states, and the attention weights that the kernels never store."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,14 +10,16 @@ from torch import Tensor
 
 from unimask.engine import reference
 from unimask.engine.bundles import Fold
+from unimask.engine.linear import dense
 from unimask.engine.operands import Operands
 from unimask.engine.patterns import Listed, Pattern
 from unimask.errors import InputError
 from unimask.masks import REAL
-from unimask.nn.expert import Expert
-from unimask.nn.model import Model
-from unimask.nn.plans import BundlePlan
-from unimask.nn.step import Mixed, Step
+from unimask.nn.backbone import Backbone
+from unimask.nn.expert import Expert, Seen
+from unimask.nn.mixture import Mixture
+from unimask.nn.passes import Pass
+from unimask.nn.plans import BundlePlan, StepPlan
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,8 +28,18 @@ MAX_WEIGHTS = 20_000_000  # of one expert in one step, over all heads
 _ROWS_AT_ONCE = 32
 
 
+class Mixed(NamedTuple):
+    """What one step's experts saw."""
+
+    mixture: Mixture
+    seen: Seen
+    plan: StepPlan
+    run: Pass
+    gates: Tensor | None  # of its output rows; None for a lone expert
+
+
 class Entries(NamedTuple):
-    """Rows and columns count among the step's active rows, whose real nodes come first."""
+    """Attention weights. Rows and columns count among the step's active rows, whose real nodes come first."""
 
     row: Tensor
     column: Tensor
@@ -34,21 +47,34 @@ class Entries(NamedTuple):
 
 
 class Explanation:
-    """One evaluation of a model, kept for questions. Nodes are row numbers."""
+    """One evaluation of a backbone by its plain forward pass, kept for questions. Nodes are row numbers."""
 
-    def __init__(self, model: Model) -> None:
-        run = model.traced()
-        assert run.trace is not None and run.states is not None
-        self.model = model
-        self.steps = {name: run.trace[path] for name, path in _step_names(model) if path in run.trace}
+    @torch.no_grad()
+    def __init__(self, backbone: Backbone, run: Pass) -> None:
+        self.nodes = run.structure.size(REAL)
+        self.steps: dict[str, Mixed] = {}
         """What each step with experts saw, by a name such as `layer 2`."""
-        self.states = {name: [h[: model.scene.size(REAL)] for h in states] for name, states in run.states.items()}
+        self.states: dict[str, list[Tensor]] = {}
         """Each tower's states of the real nodes, before the first layer and after each."""
+        hooks = [mix.register_forward_pre_hook(partial(self._note, name)) for name, mix in _mixtures(backbone)]
+        try:
+            with backbone.running():
+                for name, tower in backbone.towers.items():
+                    states = tower.states(run)
+                    tower.finish(states, run)
+                    self.states[name] = [dense(h)[: self.nodes] for h in states]
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+    def _note(self, name: str, mixture: Mixture, arguments: tuple[Seen, Any, StepPlan, Pass]) -> None:
+        seen, _, plan, run = arguments
+        self.steps[name] = Mixed(mixture, seen, plan, run, mixture.gates(seen, plan))
 
     def gates(self) -> dict[tuple[str, str], np.ndarray]:
         """Each real node's gate, by (step, expert), for the steps that mix several experts."""
         return {
-            (name, expert): gates[: self.model.scene.size(REAL)].cpu().numpy()
+            (name, expert): gates[: self.nodes].cpu().numpy()
             for name, mixed in self.steps.items()
             if mixed.gates is not None and REAL in mixed.plan.out.nodes
             for expert, gates in zip(mixed.plan.experts, mixed.gates.unbind(1), strict=True)
@@ -58,9 +84,9 @@ class Explanation:
         """A row per `step`, `expert`, `node`, entry and `head`. The entry is row `read` of the node set `set`."""
         import pandas as pd
 
-        count, chosen = self.model.scene.size(REAL), np.unique(np.asarray(nodes))
-        if len(chosen) and (chosen.dtype.kind not in "iu" or chosen[0] < 0 or chosen[-1] >= count):
-            raise InputError(f"attention: give nodes as row numbers from 0 to {count - 1:,}.")
+        chosen = np.unique(np.asarray(nodes))
+        if len(chosen) and (chosen.dtype.kind not in "iu" or chosen[0] < 0 or chosen[-1] >= self.nodes):
+            raise InputError(f"attention: give nodes as row numbers from 0 to {self.nodes - 1:,}.")
         frames = []
         for name, mixed in self.steps.items():
             active = mixed.plan.active
@@ -79,11 +105,11 @@ class Explanation:
 @torch.no_grad()
 def expert_weights(mixed: Mixed, name: str, rows: np.ndarray) -> Entries:
     """The weights with which these active rows sum an expert's values, by row and then by column."""
-    expert = mixed.step.experts[list(mixed.plan.experts).index(name)]
-    assert isinstance(expert, Expert)
+    expert = mixed.mixture.experts[name]
+    structure = mixed.run.structure
     pieces = [piece for plan in mixed.plan.experts[name] for piece in _of_bundle(expert, mixed, plan, rows)]
-    none = torch.zeros(0, dtype=torch.int64, device=mixed.plan.scene.device)
-    nothing = Entries(none, none, none.new_zeros(0, expert.shape.heads, dtype=mixed.plan.scene.dtype))
+    none = torch.zeros(0, dtype=torch.int64, device=structure.device)
+    nothing = Entries(none, none, none.new_zeros(0, expert.shape.heads, dtype=structure.dtype))
     row, column, weight = (torch.cat(part) for part in zip(nothing, *pieces, strict=True))
     # A score that adds each node's own value may add it to an entry that is there already.
     pairs, place = (row * mixed.plan.active.count + column).unique(return_inverse=True)
@@ -92,7 +118,7 @@ def expert_weights(mixed: Mixed, name: str, rows: np.ndarray) -> Entries:
 
 
 def _of_bundle(expert: Expert, mixed: Mixed, plan: BundlePlan, wanted: np.ndarray) -> Iterator[Entries]:
-    chosen = np.flatnonzero(np.isin(plan.readers.positions, wanted))
+    chosen = np.flatnonzero(np.isin(plan.readers.rows.positions, wanted))
     if not len(chosen):
         return
     if (count := int(plan.row_counts[chosen].sum()) * expert.shape.heads) > MAX_WEIGHTS:
@@ -101,9 +127,9 @@ def _of_bundle(expert: Expert, mixed: Mixed, plan: BundlePlan, wanted: np.ndarra
             "Ask for fewer nodes at a time."
         )
     # A folded bundle computes the same scores by another road, so the plain one serves for it too.
-    scored = expert.options.score.score(expert.score, *expert.sides(mixed.states, plan))
-    no_values = plan.row_counts.new_zeros(plan.read.count, expert.shape.heads, 0)
-    operands = [expert.operands(scored, no_values, plan, part, mixed.member_counts) for part in plan.parts]
+    scored = expert.options.score.score(expert.score, *expert.sides(mixed.seen, plan, mixed.run))
+    no_values = plan.row_counts.new_zeros(plan.read.rows.count, expert.shape.heads, 0)
+    operands = [expert.operands(scored, no_values, mixed.seen, plan, part, mixed.run) for part in plan.parts]
     repeats = expert.shape.heads if plan.fold is Fold.READERS else 1  # its pattern has a row for each head
     for rows in np.array_split(chosen, -(-len(chosen) // _ROWS_AT_ONCE)):
         found, logs = [], []
@@ -111,11 +137,11 @@ def _of_bundle(expert: Expert, mixed: Mixed, plan: BundlePlan, wanted: np.ndarra
             columns, present, listed = _window(part.pattern, rows * repeats)
             inside = torch.as_tensor(present, device=no_values.device)
             weights, lse = reference.weights(inside, _cut(x, rows, columns, listed), expert.rule(scored))
-            found.append((inside, plan.read.index[columns], weights))
+            found.append((inside, plan.read.rows.index[columns], weights))
+            offset = expert.kind_offset(part)
             if lse is not None:
-                offset = torch.as_tensor(expert.kind_offset(part)).to(lse).expand(plan.readers.count, lse.shape[1])
-                logs.append(lse + offset[rows])
-        readers = plan.readers.index[rows]
+                logs.append(lse if offset is None else lse + offset.expand(plan.readers.rows.count, lse.shape[1])[rows])
+        readers = plan.readers.rows.index[rows]
         shares = torch.stack(logs).softmax(0) if logs else no_values.new_ones(len(found), len(rows), 1)
         if expert.options.score.normalise == "sum":
             own = None if scored.own is None else (scored.own * plan.row_counts.sign())[rows, None]
@@ -148,16 +174,14 @@ def _cut(x: Operands, rows: np.ndarray, columns: np.ndarray, listed: np.ndarray)
     return x._replace(**{name: t[index.get(name, columns)] for name, t in x._asdict().items() if t is not None})
 
 
-def _step_names(model: Model) -> Iterator[tuple[str, str]]:
-    """A name for people and the path of each step, in the order in which they run."""
-    for tower in model._towers:
-        written = {layout: name for name, layout in tower.layout.steps.items()}
-        layers = {f"layer {n}": layer for n, layer in enumerate(tower.layers, 1)}
+def _mixtures(backbone: Backbone) -> Iterator[tuple[str, Mixture]]:
+    """The mix of each step that has one, under a name for people, in the order in which they run."""
+    for tower_name, tower in backbone.towers.items():
+        layers = {f"layer {number}": layer for number, layer in enumerate(tower.layers, 1)}
         for stage, steps in ({"before": tower.before} | layers | {"after": tower.after}).items():
-            copies: dict[str, int] = {}
-            for step in (module for module in steps.children() if isinstance(module, Step)):
-                name = written[step.layout]
-                copies[name] = copies.get(name, 0) + 1
-                copy = f" {copies[name]}" if step.layout.options.repeat > 1 else ""
-                words = [tower.name] * (len(model.towers) > 1) + [stage]
-                yield ", ".join(words + [name + copy] * bool(len(written) > 1 or copy)), step.path
+            for step_name, step in steps.items():
+                words = [tower_name, stage] if len(backbone.towers) > 1 else [stage]
+                if len(tower.layout.steps) > 1 or len(steps) > 1:
+                    words.append(step_name.replace("#", " "))
+                if step.mix is not None:
+                    yield ", ".join(words), step.mix

@@ -1,52 +1,66 @@
 """How a chain of row-wise operations is written: `[norm, mix, relu, dropout, add(0.5), {skip: [ffn]}]`."""
 
-import math
 import re
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, ValidationError
 
 from unimask.errors import suggest
+from unimask.nn.operations import Nested, Operation
 
-PLAIN = ("mix", "relu", "elu", "gelu", "norm", "dropout")
-NUMBERED = {"linear": 1.0, "ffn": 2.0, "add": 1.0}  # with the number that goes without saying
-NESTED = ("skip", "times", "blend")
-WIDEST = 64  # linear(k) and ffn(k)
-
-
-class Operation(NamedTuple):
-    name: str
-    number: float = 1.0
-    inner: tuple["Operation", ...] = ()
+_CALL = re.compile(r"\s*(\w+)\s*(?:\((.*)\))?\s*")
 
 
 def parse(chain: Any) -> tuple[Operation, ...]:
     if not isinstance(chain, list):
         raise ValueError(f"{chain!r} is not a chain. Write a list, such as [linear, relu].")
-    return tuple(_operation(item) for item in chain)
+    return tuple(_nested(item) if isinstance(item, dict) and len(item) == 1 else _call(item) for item in chain)
 
 
-def _operation(item: Any) -> Operation:
-    if isinstance(item, dict) and len(item) == 1 and (name := next(iter(item))) in NESTED:
-        if uses(inner := parse(item[name]), "mix"):
-            raise ValueError(f"'mix' cannot stand inside '{name}'. Write it in the block itself, with 'add' after it.")
-        return Operation(name, inner=inner)
-    written = re.fullmatch(r"\s*(\w+)\s*(?:\(\s*([-+]?[\d.]+(?:e[-+]?\d+)?)\s*\))?\s*", str(item))
-    name, number = written.groups() if written else (str(item), None)
-    if name in NESTED:
+def _named(name: str, item: Any) -> Any:
+    if name not in Operation.choices:
+        raise ValueError(f"unknown operation {item!r}. {suggest(name, Operation.choices)}")
+    return Operation.choices[name]
+
+
+def _nested(item: dict[Any, Any]) -> Operation:
+    ((name, written),) = item.items()
+    kind = _named(str(name), item)
+    if not issubclass(kind, Nested):
+        raise ValueError(f"'{name}' holds no chain. Write it as {name}, with any number in brackets.")
+    inner = parse(written)
+    if uses(inner, "mix"):
+        raise ValueError(f"'mix' cannot stand inside '{name}'. Write it in the block itself, with 'add' after it.")
+    return kind(chain=inner)
+
+
+def _call(item: Any) -> Operation:
+    written = _CALL.fullmatch(str(item))
+    name, arguments = written.groups() if written else (str(item), None)
+    kind = _named(name, item)
+    if issubclass(kind, Nested):
         raise ValueError(f"'{name}' needs a chain. Write {{{name}: [...]}}.")
-    if name not in (*PLAIN, *NUMBERED):
-        raise ValueError(f"unknown operation {item!r}. {suggest(name, [*PLAIN, *NUMBERED, *NESTED])}")
-    if number is not None and name in PLAIN:
+    numbers = [number.strip() for number in arguments.split(",")] if arguments else []
+    usage = f"{name}({', '.join(kind.model_fields)})"
+    if numbers and not kind.model_fields:
         raise ValueError(f"'{name}' takes no number. Write it alone.")
-    value = NUMBERED.get(name, 1.0) if number is None else float(number)
-    if not (math.isfinite(value) if name == "add" else 0 < value <= WIDEST):
-        raise ValueError(f"{item!r} is out of range. Give a multiple of the width, above 0 and at most {WIDEST}.")
-    return Operation(name, value)
+    if len(numbers) > len(kind.model_fields):
+        raise ValueError(f"{item!r} has too many numbers. Write {usage}.")
+    try:
+        return kind.model_validate(dict(zip(kind.model_fields, numbers, strict=False)))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ValueError(f"{item!r} is out of range. Of {problem['loc'][0]} in {usage}: {problem['msg']}.") from None
+
+
+def flattened(chain: tuple[Operation, ...]) -> list[Operation]:
+    """Every operation, those of inner chains too."""
+    inner = (flattened(operation.chain) for operation in chain if isinstance(operation, Nested))
+    return [*chain, *(operation for operations in inner for operation in operations)]
 
 
 def uses(chain: tuple[Operation, ...], name: str) -> int:
-    return sum((operation.name == name) + uses(operation.inner, name) for operation in chain)
+    return [operation.by for operation in flattened(chain)].count(name)
 
 
 def _at_most(mixes: int) -> AfterValidator:
@@ -59,5 +73,5 @@ def _at_most(mixes: int) -> AfterValidator:
 
 
 _Written = Annotated[list[Any], BeforeValidator(lambda given: [] if given is None else given)]
-Chain = Annotated[_Written, _at_most(0)]
-Block = Annotated[_Written, _at_most(1)]
+WrittenChain = Annotated[_Written, _at_most(0)]
+WrittenBlock = Annotated[_Written, _at_most(1)]

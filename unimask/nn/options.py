@@ -4,7 +4,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from unimask.nn.grammar import Block, Chain
+from unimask.nn.biases import Bias
+from unimask.nn.features import Reads
+from unimask.nn.grammar import WrittenBlock, WrittenChain
 from unimask.nn.readouts import Last, Readout
 from unimask.nn.routers import Bilevel, Router
 from unimask.nn.scores import Dot, Score
@@ -16,11 +18,11 @@ def _off_is(value: Any) -> BeforeValidator:
 
 
 Rate = Annotated[float, Field(ge=0, lt=1), _off_is(0.0)]
-Reads = Literal["both", "features", "encodings"]
-Term = Literal["kind_bias", "kind_scale", "kind_balance", "key_size", "edge"]
 
 
 class ExpertDefaults(Options):
+    """The options of an expert that a step, a tower or the model may set for it."""
+
     score: Annotated[Score, ByName] = Dot()
     """How much a node takes from each node that it reads."""
     heads: int = Field(4, ge=1, le=256)
@@ -29,14 +31,20 @@ class ExpertDefaults(Options):
     """The share of attention weights dropped in training."""
     values: Literal["linear", "keys", "input"] = "linear"
     """What is summed: a linear map of the states, the score's own key map, or the states themselves."""
-    terms: Annotated[list[Term], _off_is([])] = Field(default_factory=list)
+    terms: Annotated[list[Annotated[Bias, ByName]], _off_is([])] = Field(default_factory=list)
     """Additions to the score, from an entry's kind, a supernode's size or the edge's columns."""
     init: Literal["torch", "glorot"] = "torch"
     """How the score's and the values' maps start: as PyTorch's linear layers, or Glorot-uniform with zero biases."""
+    edge_weights: bool = True
+    """Whether the scores `mean` and `degree` count an edge by its weight and its repeats, or once."""
+    label_degrees: bool = False
+    """Count a label supernode's entry in its member's degree. A new graph has no such entries, and then differs."""
 
 
 class StepDefaults(ExpertDefaults):
-    block: Block = Field(default_factory=lambda: ["norm", "mix", "relu", "dropout", "add"])
+    """The options of a step that a tower or the model may set for it."""
+
+    block: WrittenBlock = Field(default_factory=lambda: ["norm", "mix", "relu", "dropout", "add"])
     """The chain of row-wise operations around the `mix` of experts."""
     router: Annotated[Router, ByName] = Bilevel()
     """How each node mixes its experts."""
@@ -72,7 +80,7 @@ class ExpertOptions(Inner, ExpertDefaults):
     """An expression, or one for each kind of entry. Kinds share a softmax; a pair has the first kind that holds it."""
     weight: str | None = None
     """An expression, read as path counts over their row sum, that multiplies the weights after the softmax."""
-    then: Chain = Field(default_factory=list)
+    then: WrittenChain = Field(default_factory=list)
     """A chain on this expert's output."""
     resample: bool = False
     """Draw the mask's `sample(...)` afresh for each training step."""
@@ -85,6 +93,12 @@ class ExpertOptions(Inner, ExpertDefaults):
     @property
     def kinds(self) -> list[str]:
         return [self.mask] if isinstance(self.mask, str) else list(self.mask.values())
+
+    @property
+    def written_mask(self) -> str:
+        if isinstance(self.mask, str):
+            return self.mask
+        return "{" + ", ".join(f"{name}: {kind}" for name, kind in self.mask.items()) + "}"
 
 
 class StepOptions(Inner, StepDefaults):
@@ -101,17 +115,19 @@ class StepOptions(Inner, StepDefaults):
 
 
 class TowerDefaults(StepDefaults):
+    """The options of a tower that the model may set for it."""
+
     layers: int = Field(2, ge=0, le=256)
     """Copies of the layer steps, each with its own weights."""
     steps: dict[str, StepOptions] = Field(default_factory=dict)
     """Steps by name, run in written order. Without any, a layer is one step."""
     reads: Reads = "both"
     """The columns that the tower starts from."""
-    input: Chain = Field(default_factory=lambda: ["linear", {"skip": ["relu"]}, "dropout"])
+    input: WrittenChain = Field(default_factory=lambda: ["linear", {"skip": ["relu"]}, "dropout"])
     """The chain from the features to the first state."""
     readout: Annotated[Readout, ByName] = Last()
     """How the states before and after each layer become one."""
-    head: Chain = Field(default_factory=list)
+    head: WrittenChain = Field(default_factory=list)
     """The chain before the linear classifier."""
 
 

@@ -28,6 +28,7 @@ class Readout(Component):
         return widths[0] if len(set(widths)) == 1 else None
 
     def fuse(self, w: Weights, states: list[Tensor]) -> Tensor:
+        """One [rows, width] state from several, each row by itself."""
         raise NotImplementedError(f"the readout '{self.by}' must define fuse(self, w, states)")
 
 

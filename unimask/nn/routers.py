@@ -18,6 +18,8 @@ Project = Callable[[Tensor, Tensor | None], Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Presence:
+    """Which experts each node can choose from."""
+
     present: Tensor  # [nodes, experts]: 1 where a node has entries in an expert's mask, else 0
 
     @cached_property
@@ -68,10 +70,12 @@ class Softmax(Router, by="softmax"):
     """In training, add Gaussian noise of a learned size to the gate's logits."""
 
     def weights(self, features: int, experts: int) -> Named:
-        return {name: nn.Parameter(torch.zeros(experts, features)) for name in ["gate", *["noise"] * self.noise]}
+        names = ["gate", "noise"] if self.noise else ["gate"]
+        return {name: nn.Parameter(torch.zeros(experts, features)) for name in names}
 
     def gates(self, w: Weights, project: Project, presence: Presence) -> Tensor:
-        logits, lowest = project(w.gate, None), torch.finfo(w.gate.dtype).min
+        logits = project(w.gate, None)
+        lowest = torch.finfo(w.gate.dtype).min
         if self.noise and w.training:
             logits = logits + torch.randn_like(logits) * (F.softplus(project(w.noise, None)) + 0.01)
         logits = logits.masked_fill(presence.present == 0, lowest)

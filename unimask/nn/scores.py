@@ -5,7 +5,7 @@ A score works on nodes, never on pairs. It returns the operands from which the k
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import torch
 import torch.nn.functional as F
@@ -15,14 +15,21 @@ from torch import Tensor, nn
 from unimask.engine.linear import Source
 from unimask.engine.operands import Activation
 from unimask.engine.rows import Selection
+from unimask.errors import InputError, suggest
 from unimask.nn.weights import Named, Weights
 from unimask.options import Component
 
+Normalise = Literal["softmax", "sum", "none"]
+
 
 class Shape(NamedTuple):
-    features: int  # of the states that an expert reads
+    """The sizes of an expert."""
+
+    features: int  # of the states that it reads
     heads: int
     dim: int
+    kinds: int = 1
+    edge_features: int = 0
 
     def linear(self) -> nn.Linear:
         """A map from the states to all heads."""
@@ -37,6 +44,8 @@ class Side:
     rows: Selection
     heads: int
     degree: Tensor  # each node's entries in the mask, on this side, and at least 1
+    batch: Tensor | None = None  # each node's graph, if there are several
+    graphs: int = 1
 
     def states(self) -> Tensor:
         return self.source.take(self.rows)
@@ -49,6 +58,13 @@ class Side:
         """[nodes, heads, dim]."""
         return self.linear(linear.weight, linear.bias).unflatten(1, (self.heads, -1))
 
+    def sum_over_graph(self, values: Tensor) -> Tensor:
+        """For each node, the sum of [nodes, ...] values over the nodes of its graph."""
+        if self.batch is None:
+            return values.sum(0, keepdim=True).expand_as(values)
+        sums = values.new_zeros(self.graphs, *values.shape[1:]).index_add(0, self.batch, values)
+        return sums.index_select(0, self.batch)
+
 
 class Scored(NamedTuple):
     """score(u, v) = activation(scale * q[u].k[v] + reader[u] + read[v]), per head. What is None drops out."""
@@ -60,7 +76,7 @@ class Scored(NamedTuple):
     scale: float = 1.0
     activation: Activation = Activation.IDENTITY
     bend: float = 0.0
-    row_weight: Tensor | None = None  # [readers]: a constant factor on a row's weights
+    row_weight: Tensor | None = None  # [readers]: a factor on a row's weights
     prior: Tensor | None = None  # [read]: the same on a column's, before any softmax
     own: Tensor | None = None  # [readers]: under `normalise = "sum"`, a weight on each node's own value
 
@@ -68,8 +84,22 @@ class Scored(NamedTuple):
 class Score(Component):
     """A new score is a subclass, `class Cosine(Score, by="cosine")`, with `weights` and `score`."""
 
-    normalise: ClassVar[Literal["softmax", "sum", "none"]] = "softmax"
+    normalise: ClassVar[Normalise] = "softmax"
+    """What becomes of a row's scores: a softmax, a division by their sum, or nothing."""
     has_heads: ClassVar[bool] = True
+    """False for a score with one weight for the whole width, which ignores `heads`."""
+    weighs_edges: ClassVar[bool] = False
+    """Whether an edge's weight multiplies its entry, and `degree` sums those weights."""
+    sums_factor: ClassVar[bool] = False
+    """Whether a full block takes O(N) time, which the planner must know."""
+    kept_states: ClassVar[int] = 0
+    """How many tensors of the expert's width it keeps for the backward pass, besides its projections."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        if cls.normalise not in get_args(Normalise):
+            hint = suggest(str(cls.normalise), get_args(Normalise))
+            raise InputError(f"the score {cls.__name__} has an unknown normalise, {cls.normalise!r}. {hint}")
+        super().__init_subclass__(**keywords)
 
     def weights(self, shape: Shape) -> Named:
         """The score's modules and parameters. One called `key` can serve as the value map (`values: keys`)."""
@@ -128,13 +158,14 @@ class Additive(Score, by="additive"):
         return Scored(reader=reader, read=other, activation=Activation.LEAKY_RELU, bend=self.slope)
 
 
-class Kernel(Score, by="kernel"):
+class LinearAttention(Score, by="kernel"):
     """Linear attention: f(q).f(k) over its row sum, in O(N) on a full rectangle. It takes no attention dropout."""
 
     normalise = "sum"
+    kept_states = 6  # its feature maps and its normalisation are separate operations
 
     map: Literal["sigmoid", "unit", "cosine"] = "sigmoid"
-    """f: a sigmoid; division by the Frobenius norm over all nodes; or by each head's own length."""
+    """f: a sigmoid; division by the Frobenius norm over the graph's nodes; or by each head's own length."""
     tied: bool = False
     """Use the key map for the queries too."""
     self: bool = False
@@ -144,24 +175,35 @@ class Kernel(Score, by="kernel"):
         return {"key": shape.linear()} | ({} if self.tied else {"query": shape.linear()})
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
-        k = self._features(read.project(w.key))
-        same = self.tied and readers.rows is read.rows
-        q = k if same else self._features(readers.project(w.key if self.tied else w.query))
+        k = self._features(read, w.key)
+        if not self.tied:
+            q = self._features(readers, w.query)
+        elif readers.rows is read.rows:
+            q = k
+        else:
+            q = self._features(readers, w.key)
         return Scored(q, k, own=readers.degree if self.self else None)
 
     def rowwise(self) -> bool:
         return self.map != "unit"
 
-    def _features(self, x: Tensor) -> Tensor:
+    def _features(self, side: Side, linear: nn.Linear) -> Tensor:
+        x = side.project(linear)
         if self.map == "sigmoid":
             return x.sigmoid()
-        return F.normalize(x, dim=-1) if self.map == "cosine" else x * x.square().sum().clamp(min=1e-24).rsqrt()
+        if self.map == "cosine":
+            return F.normalize(x, dim=-1)
+        squares = side.sum_over_graph(x.square().sum((1, 2)))
+        return x * squares.clamp(min=1e-24).rsqrt()[:, None, None]
 
 
 class Mean(Score, by="mean"):
     """1 / d_u: the mean of what a node reads."""
 
-    normalise, has_heads = "none", False
+    normalise = "none"
+    has_heads = False
+    weighs_edges = True
+    sums_factor = True
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
         return Scored(activation=Activation.ONE, row_weight=1 / readers.degree)
@@ -170,7 +212,10 @@ class Mean(Score, by="mean"):
 class Degree(Score, by="degree"):
     """1 / sqrt(d_u d_v), from the mask's row and column counts."""
 
-    normalise, has_heads = "none", False
+    normalise = "none"
+    has_heads = False
+    weighs_edges = True
+    sums_factor = True
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
         return Scored(activation=Activation.ONE, row_weight=readers.degree.rsqrt(), prior=read.degree.rsqrt())
@@ -178,6 +223,9 @@ class Degree(Score, by="degree"):
 
 class Signed(Degree, by="signed"):
     """`degree` times tanh(a.[h_u, h_v]), so a node can also subtract a neighbour."""
+
+    weighs_edges = False
+    sums_factor = False
 
     def weights(self, shape: Shape) -> Named:
         return {"a": nn.Linear(shape.features, 2, bias=False)}

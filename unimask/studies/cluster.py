@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import as_completed
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from unimask.data import Graph
 from unimask.errors import InputError
 from unimask.plugins import load_installed, load_plugin
 from unimask.studies.cells import Cell, Outcome, file_of, release_name, run_cell
-from unimask.training.loop import pick_device
+from unimask.training.devices import pick_device
 
 try:
     import ray
@@ -120,7 +119,7 @@ class Cluster:
 
     def _submit(self, cell: Cell, device: torch.device) -> Any:
         if cell.graph not in self._shipped:
-            self._shipped[cell.graph] = ray.put(replace(cell.graph, cache={}))
+            self._shipped[cell.graph] = ray.put(cell.graph)
         files = [file_of(member) for member in cell.plugins() if member.__module__.startswith("unimask_plugin_")]
         plugins = [file.read_bytes() for file in files if file]
         graph = (self._shipped[cell.graph],)  # Wrapped, or Ray would unpack a new copy for every task.

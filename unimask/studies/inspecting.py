@@ -7,30 +7,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from unimask.config.files import Overrides
-from unimask.config.load import load_config, load_data
+from unimask.config.load import load_config
 from unimask.config.options import Config
 from unimask.config.zoo import zoo_files
 from unimask.data import UNLABELLED, Graph, Split, load, split
 from unimask.engine import release
-from unimask.errors import InputError
-from unimask.masks import Builder
-from unimask.nn import Model, Scene
-from unimask.nn.architecture import at
+from unimask.errors import InputError, at
 from unimask.nn.options import ExpertOptions
 from unimask.studies.diagnostics.inspection import Inspection, rows_of
 from unimask.studies.diagnostics.learned import Learned
-from unimask.studies.diagnostics.survey import experts_of, survey
+from unimask.studies.diagnostics.survey import survey
+from unimask.tasks import Binding, Task
+from unimask.training.devices import pick_device
 from unimask.training.files import reading
 from unimask.training.folder import CURVES, MANIFEST, open_run, read_curves
-from unimask.training.loop import Epoch, pick_device, seeded
+from unimask.training.loop import Epoch
 from unimask.training.memory import Estimate
 from unimask.training.results import Result
 from unimask.training.runs import seed_range
-from unimask.training.trained import Trained, inputs_fingerprint
+from unimask.training.trained import Trained
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +60,9 @@ def inspect(
     device = pick_device(device)
     trained, curves = _open(target, seed)
     if trained:
-        config, graph, seed = trained.config, _graph_of(trained, data, overrides), trained.seed
+        config = trained.config
+        seed = trained.seed
+        graph, _ = trained.labelled_graph(data, overrides)
     elif node is not None:
         raise InputError("--node: explains a prediction, so it needs a run folder. Train one with `unimask run`.")
     else:
@@ -74,9 +74,12 @@ def inspect(
         explained = rows_of(graph, [] if node is None else [node])
 
     try:
-        learned = trained and _learned(trained, graph, chosen, labels, all_labels, curves, device)
-        builder = learned.model.scene.builder if learned else Builder(config.algebra(), graph, chosen.train, seed)
-        experts = {} if target is None else experts_of(config)
+        learned = None
+        if trained:
+            scored, name = (chosen.test, "test") if all_labels else (chosen.val, "validation")
+            learned = Learned(trained.model(graph, device), graph, labels, scored.numpy(), name, seed, curves)
+        builder = learned.model.binding.builder if learned else graph.builder(config.algebra(), chosen.train, seed)
+        experts = {} if target is None else config.experts()
         given = {f"({e})" if e in experts else e: ExpertOptions(mask=e).within(config.model) for e in extra}
         masks, noise = survey(experts | given, config, builder, labels)
         found = Inspection(config.name if experts else None, graph, chosen.name, all_labels, noise, masks, builder)
@@ -111,9 +114,9 @@ def _load(target: Any, data: Any, overrides: Overrides, masks: list[str]) -> tup
 
 
 def _training_memory(config: Config, graph: Graph, chosen: Split, seed: int) -> int:
-    with seeded(seed):
-        model = Model(Scene(config, graph, chosen.train, seed))
-    return round(Estimate(model, float(chosen.train.float().mean())).bytes(config.train.batch_nodes))
+    task = Task.of(graph, config.data.task, graph.y[chosen.train])
+    binding = Binding(config, graph, task, graph.with_labels_of(chosen.train).y, seed=seed)
+    return round(Estimate(binding, float(chosen.train.float().mean())).bytes(config.train.batch_nodes))
 
 
 def _open(target: Any, seed: int | None) -> tuple[Trained | None, dict[int, list[Epoch]]]:
@@ -133,45 +136,3 @@ def _open(target: Any, seed: int | None) -> tuple[Trained | None, dict[int, list
         with reading(path):
             curves[int(path.parent.name.removeprefix("seed-"))] = read_curves(path.parent)
     return trained, dict(sorted(curves.items()))
-
-
-def _graph_of(trained: Trained, data: Any, overrides: Overrides) -> Graph:
-    """The run's own graph, with its labels."""
-    source, options = load_data(data, overrides, trained.config.data)
-    if options.split != trained.config.data.split:
-        raise InputError("data.split: a run is inspected on the split that it was trained on. Leave this key out.")
-    if data is None and trained.own_graph:
-        return trained.own_graph
-    if data is None and not trained.on_disk:
-        raise InputError("This run's graph was a Python object, which is not saved. Give the graph as data.")
-    try:
-        graph = load(source, options)
-    except InputError as error:
-        if data is None:
-            error.add_note("That is where the run found its graph. If it has moved, give it with --data.")
-        raise
-    own = inputs_fingerprint(trained.own_graph) if trained.own_graph else trained.fingerprint
-    if inputs_fingerprint(graph) != own:
-        raise InputError(
-            f"{graph.name}: is not the graph that this run was trained on, or has changed since. Give that graph with "
-            "--data. For the masks on another graph, inspect the run's config.yaml."
-        )
-    return graph
-
-
-def _learned(
-    trained: Trained,
-    graph: Graph,
-    chosen: Split,
-    labels: np.ndarray,
-    all_labels: bool,
-    curves: dict[int, list[Epoch]],
-    device: torch.device,
-) -> Learned:
-    if not torch.equal(graph.y.where(chosen.train, UNLABELLED), trained.tensors["run"]["train_labels"]):
-        raise InputError(
-            f"{graph.name}: its labels or its split have changed since the run, so the held-out nodes are unknown. "
-            "Give the graph as it was with --data, or train again."
-        )
-    scored, name = (chosen.test, "test") if all_labels else (chosen.val, "validation")
-    return Learned(trained.model(graph, device), graph, labels, scored.numpy(), name, trained.seed, curves)

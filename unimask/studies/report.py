@@ -12,7 +12,7 @@ from unimask.studies.entries import as_typed
 from unimask.studies.page import Part, page
 from unimask.studies.scoring import Row
 from unimask.studies.tables import by_data, tables
-from unimask.training.metrics import METRIC_NAMES
+from unimask.tasks import Metric
 
 COLOURS = {"best": "#1b7f4b", "tie": "#1f5fa8", "worse": "#7a8494", None: "#7a8494"}
 MOST_PLOTTED = 60
@@ -33,7 +33,7 @@ def plots(rows: list[Row]) -> Iterator[Figure]:
     """For one data set."""
     if not (ranked := [row for row in rows if row["rank"]]):
         return
-    score = f"Test {METRIC_NAMES[rows[0]['metric']]}, %"
+    score = f"Test {Metric.pick(rows[0]['metric']).title}, %"
     for key in rows[0]["swept"]:
         values = {as_typed(row["swept"][key]): row["swept"][key] for row in rows}
         yield _sensitivity(ranked, key, values, score)

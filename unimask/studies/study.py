@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 
 from unimask.errors import InputError
 from unimask.studies.cells import Cell, Outcome, run_cell
+from unimask.training.devices import pick_device
 from unimask.training.files import write
 from unimask.training.folder import LOCK
-from unimask.training.loop import pick_device
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from unimask.studies.formats import Table
 from unimask.studies.scoring import Row
-from unimask.training.metrics import METRIC_NAMES
+from unimask.tasks import Metric
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -87,14 +87,14 @@ def _table(data: str, rows: list[Row]) -> Table:
     if trials := rows[0]["trials"]:
         notes.append(f"Every model was tuned with the same budget: {trials} trials on each split's validation nodes.")
     notes += [f"Failed: {row['model']}, seed {f['seed']}: {f['error']}" for row in rows for f in row["failures"][:1]]
-    title = f"{data}: {METRIC_NAMES[rows[0]['metric']]} in %, split: {split}"
+    title = f"{data}: {Metric.pick(rows[0]['metric']).title} in %, split: {split}"
     return Table(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], notes)
 
 
 def _overview(groups: dict[str, list[Row]]) -> Table:
     found = {(row["model"], data): row for data, rows in groups.items() for row in rows}
     ranks = {row["model"]: row["mean_rank"] for row in found.values()}
-    headings = [f"{data} ({METRIC_NAMES[rows[0]['metric']]})" for data, rows in groups.items()]
+    headings = [f"{data} ({Metric.pick(rows[0]['metric']).title})" for data, rows in groups.items()]
     rows = [
         [model, *(_score(found.get((model, data)), "test") for data in groups), _number(rank, ".2f")]
         for model, rank in ranks.items()

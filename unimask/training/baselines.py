@@ -1,11 +1,16 @@
-"""Two scores that show whether the graph helps: always the commonest class, and the features without the edges."""
+"""Two scores that show whether the graph helps: one prediction for all nodes, and the features without the edges."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
 from unimask.config.options import Config
 from unimask.data.graph import Graph, Split
-from unimask.training.loop import Trainer, seeded
-from unimask.training.metrics import score
+from unimask.masks.topology import Cache
+from unimask.training.loop import Trainer
+
+Scores = dict[str, float | None]
 
 # With no layers, the input chain feeds the classifier, and the expert that every model must have never runs.
 _FEATURES_ONLY = {
@@ -15,29 +20,40 @@ _FEATURES_ONLY = {
     "input": ["linear", "relu", "dropout"],
     "experts": {"unused": "I"},
 }
-_STEPS, _PATIENCE, _FEWEST_EPOCHS = 200, 20, 3
+_STEPS = 200
+_PATIENCE = 20
+_FEWEST_EPOCHS = 3
+
+_known: WeakKeyDictionary[Graph, Cache] = WeakKeyDictionary()  # every model of a study has the same baselines
 
 
-def baselines(config: Config, graph: Graph, split: Split, seed: int, device: torch.device) -> dict[str, float | None]:
-    """Their test scores, on the same split and with the same class weights and batch size as the model."""
-    options = config.train.class_weights, config.train.batch_nodes
-    key = "baselines", graph.fingerprint, graph.metric, config.data.split, seed, repr(options)
-    if key not in graph.cache:  # Every model of a study has the same ones.
-        graph.cache[key] = _scores(config, graph, split, seed, device)
-    return dict(graph.cache[key])
+def baselines(config: Config, graph: Graph, split: Split, seed: int, device: torch.device) -> Scores:
+    """Their test scores, on the same split and with the same task, class weights and batch size as the model."""
+    shared = config.train.model_dump(include={"class_weights", "batch_nodes"})
+    key = repr((config.data.split, config.data.task, seed, shared))
+    cache = _known.setdefault(graph, Cache())
+    return dict(cache.remember(key, lambda: _scores(config, shared, graph, split, seed, device)))
 
 
-def _scores(config: Config, graph: Graph, split: Split, seed: int, device: torch.device) -> dict[str, float | None]:
-    labels = graph.y[split.test].numpy()
-    frequencies = graph.y[split.train].bincount(minlength=len(graph.classes)).float()
+def _scores(
+    config: Config, shared: dict[str, Any], graph: Graph, split: Split, seed: int, device: torch.device
+) -> Scores:
     batches = -(-graph.nodes // (config.train.batch_nodes or graph.nodes))
-    epochs, patience = (max(steps // batches, _FEWEST_EPOCHS) for steps in (_STEPS, _PATIENCE))
-    train = {"epochs": epochs, "patience": patience, "lr": 0.01, "weight_decay": 5e-4}
-    train |= config.train.model_dump(include={"class_weights", "batch_nodes"})
-    with seeded(seed):
-        trainer = Trainer(Config.model_validate({"model": _FEATURES_ONLY, "train": train}), graph, split, seed, device)
-        trainer.fit()
+    train = {
+        "epochs": max(_STEPS // batches, _FEWEST_EPOCHS),
+        "patience": max(_PATIENCE // batches, _FEWEST_EPOCHS),
+        "lr": 0.01,
+        "weight_decay": 5e-4,
+    }
+    blind = Config.model_validate(
+        {"model": _FEATURES_ONLY, "train": train | shared, "data": {"task": config.data.task}}
+    )
+    trainer = Trainer(blind, graph, split, seed, device)
+    trainer.fit()
+    task = trainer.task
+    labels = graph.y[split.test]
+    constant = task.constant(graph.y[split.train]).expand(len(labels), -1)
     return {
-        "majority": score(graph.metric, frequencies.expand(len(labels), -1).numpy(), labels),
-        "features_only": score(graph.metric, trainer.logits(split.test).numpy(), labels),
+        task.constant_name: task.metric.score(constant, labels),
+        "features_only": task.metric.score(trainer.predictions(split.test), labels),
     }

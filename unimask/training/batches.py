@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from unimask.masks import REAL, Metis, partition, sparse
-from unimask.nn import Cut, Scene
+from unimask.masks import REAL, Metis, sparse
+from unimask.nn import Cut
+from unimask.tasks import Binding
 from unimask.training.ranks import Ranks
 
 PARTS_PER_BATCH = 8  # one part alone holds too few of the classes
@@ -18,7 +19,9 @@ GUEST_SHARE = 1 / 8  # of a batch, at most
 
 
 class Batch(NamedTuple):
-    scene: Cut
+    """The nodes of one training step."""
+
+    structure: Cut
     own: np.ndarray  # for each real row: whether it is in this batch's parts, and not only a guest
     seed: int  # of all that is random in its step
 
@@ -26,13 +29,15 @@ class Batch(NamedTuple):
 class Batches:
     """Each epoch has each node in one batch, and as many batches for each rank. They follow from the seed alone."""
 
-    def __init__(self, scene: Scene, nodes: int | None, seed: int, ranks: Ranks) -> None:
-        self.scene, self.seed, self.ranks = scene, seed, ranks
-        self.sets = {name: scene.node_sets[name] for name in scene.used_sets if name != REAL}
-        total = scene.size(REAL)
+    def __init__(self, binding: Binding, nodes: int | None, seed: int, ranks: Ranks) -> None:
+        self.binding = binding
+        self.seed = seed
+        self.ranks = ranks
+        self.sets = {name: binding.structure.node_sets[name] for name in binding.used_sets if name != REAL}
+        total = binding.graph.nodes
         self.nodes = min(nodes or total, -(-total // ranks.count))
         # A batch of the model's own parts holds its clusters whole, and needs no second partition.
-        own = [scene.size(name) for name, kind in self.sets.items() if isinstance(kind, Metis)]
+        own = [binding.builder.size(name) for name, kind in self.sets.items() if isinstance(kind, Metis)]
         fine = [count for count in own if count * self.nodes >= FEWEST_PARTS * total]
         self.parts = min(fine, default=min(PARTS_PER_BATCH * -(-total // self.nodes), total))
         per_batch = max(nodes * self.parts // total, 1) if nodes else self.parts
@@ -47,15 +52,15 @@ class Batches:
         for parts, seed in batches[self.ranks.rank :: self.ranks.count]:
             own = self._members[parts].indices
             nodes = np.union1d(own, self.guests)
-            yield Batch(cut := Cut(self.scene, nodes, draw), np.isin(nodes, own), seed)
-            cut.forget()
+            yield Batch(Cut(self.binding.structure, nodes, draw), np.isin(nodes, own), seed)
 
     @cached_property
     def guests(self) -> np.ndarray:
         """A fixed sample of each label supernode's training nodes. It joins every batch, so that each is read."""
-        random, sample = np.random.default_rng([self.seed, 0]), [np.zeros(0, np.int64)]
+        random = np.random.default_rng([self.seed, 0])
+        sample = [np.zeros(0, np.int64)]
         for name in (name for name, kind in self.sets.items() if kind.reads_labels):
-            members = self.scene.builder.members(name)
+            members = self.binding.builder.members(name)
             each = np.clip(int(GUEST_SHARE * self.nodes / max(members.shape[0], 1)), 1, GUESTS)
             sample += [random.permutation(row)[:each] for row in np.split(members.indices, members.indptr[1:-1])]
         return np.unique(np.concatenate(sample))
@@ -63,9 +68,10 @@ class Batches:
     @cached_property
     def _members(self) -> csr_array:
         """[parts, nodes]. A model that has no steps reads no edges, so any parts will do."""
-        graph = self.scene.graph
-        if any(tower.options.layers or tower.options.steps for tower in self.scene.towers.values()):
-            part = self.ranks.first(lambda: partition(graph, self.parts))
+        graph = self.binding.graph
+        towers = self.binding.architecture.towers().values()
+        if any(tower.options.layers or tower.options.steps for tower in towers):
+            part = self.ranks.first(lambda: graph.topology.partition(self.parts))
         else:
             part = np.arange(graph.nodes) % self.parts
         return sparse.transpose(sparse.indicator(part, self.parts))

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, in formats that hold no code."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ import safetensors.torch
 from torch import Tensor
 
 from unimask.errors import InputError
+
+FORMAT = 2
+"""Of the run folder. `migrations.py` reads the earlier ones."""
 
 Groups = dict[str, dict[str, Tensor]]
 
@@ -37,9 +41,18 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def write_tensors(path: Path, groups: Groups) -> None:
-    """Each tensor is stored as `group/name`."""
+    """Each tensor is stored as `group/name`. The header has the format, and a hash of all tensors."""
     flat = {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
-    write(path, safetensors.torch.save({name: t.detach().cpu().contiguous().clone() for name, t in flat.items()}))
+    flat = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in flat.items()}
+    write(path, safetensors.torch.save(flat, metadata={"unimask_format": str(FORMAT), "sha256": _digest(flat)}))
+
+
+def _digest(tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.numpy().data if tensor.numel() else b"")
+    return digest.hexdigest()
 
 
 @contextmanager
@@ -60,9 +73,15 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-def read_tensors(path: Path) -> Groups:
+def read_tensors(path: Path) -> tuple[Groups, int]:
+    """The tensors, and the format that the file was written in. Format 1 has no hash to check."""
+    flat = safetensors.torch.load(path.read_bytes())  # not mapped, as a resumed run replaces the file
+    with safetensors.safe_open(path, "pt") as file:
+        header = file.metadata()
+    if header and header["sha256"] != _digest(flat):
+        raise ValueError("its content does not match its hash")
     groups: Groups = {}
-    for key, tensor in safetensors.torch.load(path.read_bytes()).items():
+    for key, tensor in flat.items():
         group, _, name = key.partition("/")
         groups.setdefault(group, {})[name] = tensor.clone()
-    return groups
+    return groups, int(header["unimask_format"]) if header else 1

@@ -5,9 +5,10 @@ import logging
 import platform
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from itertools import count
 from pathlib import Path
@@ -22,14 +23,16 @@ from unimask.config.options import Config
 from unimask.config.reading import Place, to_yaml
 from unimask.data import Encoder, Graph
 from unimask.errors import InputError
-from unimask.training.files import Groups, read_json, read_tensors, reading, write, write_json, write_tensors
+from unimask.masks import partitions
+from unimask.tasks import Metric
+from unimask.training.files import FORMAT, Groups, read_json, read_tensors, reading, write, write_json, write_tensors
 from unimask.training.loop import Epoch, Trainer
+from unimask.training.migrations import manifest_from_format_1, tensors_from_format_1
 from unimask.training.results import SeedResult
 from unimask.training.trained import Trained, inputs_fingerprint
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 MANIFEST, CONFIG, VOCABULARY, RESULTS = "run.json", "config.yaml", "vocabulary.json", "results.json"
 WEIGHTS, CURVES, RESULT, CHECKPOINT = "weights.safetensors", "curves.csv", "result.json", "checkpoint.safetensors"
 LOCK = ".unimask.lock"
@@ -96,30 +99,42 @@ class RunFolder:
         if not self.resumed and (taken := [file.name for file in ours if file.exists()]):
             raise InputError(f"{path}: holds {taken[0]}, which the run would overwrite. Use another --out.")
         self._next_checkpoint = 0.0
+        self.partitioner = partitions.partitioner()
+        """What cuts the graph: for a run that is resumed, what it began with."""
+        if self.resumed:
+            self._saved, self._saved_config = _read_manifest(path)
+            self.partitioner = self._saved["partitioner"]
+
+    @property
+    def began_in_format_1(self) -> bool:
+        return self.resumed and "began_in_format_1" in self._saved
 
     def prepare(self, config: Config, graph: Graph, seeds: range, device: str, on_disk: bool, ranks: int = 1) -> None:
         """Say which run this is. One that is resumed must be the same."""
-        self._config, self._encoder = config, graph.encoder
+        self._config = config
+        self._encoder = graph.encoder
         self._manifest: dict[str, Any] = {
             "format": FORMAT,
             "seed": seeds[0],
             "device": device,
             "ranks": ranks,
+            "partitioner": partitions.partitioner(),
+            "metric": graph.metric,
             "graph": {
                 "name": graph.name,
                 "fingerprint": graph.fingerprint,
                 "inputs_fingerprint": inputs_fingerprint(graph),
                 "on_disk": on_disk,
             },
-            "plugins": _plugins_used(config),
+            "plugins": plugins.provided(plugins.used_by(config)),
             "versions": _versions(),
             "config": config.written(),
         }
         if not self.resumed:
             return
-        saved, saved_config = _read_manifest(self.path)
+        saved = self._saved
+        saved_config = self._saved_config
         with reading(self.path / MANIFEST):
-            saved.setdefault("ranks", 1)
             theirs = _identity(saved_config, saved["seed"], saved["graph"]["fingerprint"])
             changed = [key for key in ("device", "ranks", "versions") if saved[key] != self._manifest[key]]
         if difference := _difference(theirs, _identity(config, seeds[0], graph.fingerprint)):
@@ -130,8 +145,10 @@ class RunFolder:
             log.warning(f"The run began with other {key} ({saved[key]}), so it may end unlike an unbroken one.")
 
     def begin(self) -> None:
-        if not (self.path / MANIFEST).exists():
+        if not self.resumed:
             write_json(self.path / MANIFEST, self._manifest)
+        elif self._saved["format"] < FORMAT:  # the files that come now are of today's format
+            write_json(self.path / MANIFEST, self._saved | {"format": FORMAT})
         for name, text in ((CONFIG, to_yaml(self._config.written())), (VOCABULARY, self._encoder.model_dump_json())):
             if not (self.path / name).exists():
                 write(self.path / name, text)
@@ -151,7 +168,7 @@ class RunFolder:
     def restore(self, trainer: Trainer) -> None:
         if (path := self.of(trainer.seed) / CHECKPOINT).exists():
             with reading(path, fix="Delete it, and this seed starts again."):
-                trainer.restore(read_tensors(path))
+                trainer.restore(_read_tensors(path, trainer.config, trainer.optimizer.names))
             log.info(f"seed {trainer.seed}: resumed after epoch {len(trainer.curves)}")
 
     def save(self, seed: int, tensors: Groups, curves: list[Epoch], result: SeedResult | None) -> None:
@@ -167,7 +184,8 @@ class RunFolder:
         if not (folder / RESULT).exists():
             return None
         with reading(folder, fix="Delete this folder, and its seed starts again."):
-            return SeedResult(**read_json(folder / RESULT)), read_curves(folder), read_tensors(folder / WEIGHTS)
+            tensors = _read_tensors(folder / WEIGHTS, self._config)
+            return SeedResult(**read_json(folder / RESULT)), read_curves(folder), tensors
 
 
 def open_run(path: Path, seed: int | None = None) -> Trained:
@@ -180,18 +198,31 @@ def open_run(path: Path, seed: int | None = None) -> Trained:
         raise InputError(f"{path}: {which} finished training. Repeat the run's command with --resume.")
     if not (path / RESULTS).exists():
         log.warning(f"{path}: the run did not finish. Its best weights so far are used.")
-    best: tuple[float, int, Groups] | None = None
-    for number in kept:
-        with reading(file := path / f"seed-{number}" / WEIGHTS):
-            tensors = read_tensors(file)
-            if best is None or float(tensors["run"]["val"]) > best[0]:
-                best = float(tensors["run"]["val"]), number, tensors
-    assert best is not None
     with reading(path / VOCABULARY):
         encoder = Encoder.model_validate_json((path / VOCABULARY).read_bytes())
     with reading(path / MANIFEST):
-        graph = manifest["graph"]
-        return Trained(config, best[1], best[2], encoder, graph["inputs_fingerprint"], on_disk=graph["on_disk"])
+        metric = Metric.pick(manifest["metric"] or "accuracy")  # every metric of format 1 is better the higher it is
+        opened = partial(
+            Trained,
+            config,
+            encoder=encoder,
+            fingerprint=manifest["graph"]["inputs_fingerprint"],
+            on_disk=manifest["graph"]["on_disk"],
+            metric=metric.by,
+            partitioner=manifest["partitioner"],
+        )
+
+    def open_seed(number: int) -> Trained:
+        file = path / f"seed-{number}" / WEIGHTS
+        with reading(file):
+            return opened(number, _read_tensors(file, config))
+
+    return max(map(open_seed, kept), key=lambda trained: metric.merit(float(trained.tensors["run"]["val"])))
+
+
+def _read_tensors(path: Path, config: Config, parameters: Iterable[str] = ()) -> Groups:
+    groups, written_in = read_tensors(path)
+    return tensors_from_format_1(groups, config, parameters) if written_in == 1 else groups
 
 
 def _read_manifest(folder: Path) -> tuple[dict[str, Any], Config]:
@@ -202,6 +233,8 @@ def _read_manifest(folder: Path) -> tuple[dict[str, Any], Config]:
     with reading(path):
         if manifest["format"] > FORMAT:
             raise InputError(f"{path}: has format {manifest['format']}, and this release reads {FORMAT}. Upgrade it.")
+        if manifest["format"] == 1:
+            manifest = manifest_from_format_1(manifest)
         for component, file in dict(manifest["plugins"]).items():
             if component not in plugins.provided():
                 raise InputError(
@@ -229,7 +262,7 @@ def _write_curves(folder: Path, curves: list[Epoch]) -> None:
 def _identity(config: Config, seed: int, fingerprint: str) -> dict[str, Any]:
     """All that decides a run's result. Files may move, so the graph counts by its content."""
     content = config.model_dump(mode="json", exclude={"about": True, "differs": True, "search": True})
-    content["data"] = {key: content["data"][key] for key in ("split", "metric")}
+    content["data"] = {key: content["data"][key] for key in ("task", "split", "metric")}
     del content["train"]["tensorboard"]
     return {"the first seed": seed, **content, "the hash of the graph": fingerprint[:16]}
 
@@ -240,13 +273,6 @@ def _difference(old: Any, new: Any, key: str = "") -> str | None:
     if list(old) != list(new):  # Order counts: the router takes the experts in turn.
         return _difference(list(old), list(new), key)
     return next(filter(None, (_difference(old[k], new[k], f"{key}.{k}".lstrip(".")) for k in old)), None)
-
-
-def _plugins_used(config: Config) -> dict[str, str]:
-    text = config.model_dump_json(include={"nodes", "masks", "encodings", "model"})
-    values = re.sub(r'"[^"]*":', "", text)
-    words = set(re.findall(r"[\w-]+", values)) | set(re.findall(r"\w+", values))
-    return {component: file for component, file in plugins.provided().items() if component.partition(":")[2] in words}
 
 
 def _versions() -> dict[str, str]:

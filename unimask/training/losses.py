@@ -1,88 +1,85 @@
 """The training loss. It is given the labels of the training nodes, and no others."""
 
-from copy import copy
 from itertools import permutations
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from unimask.config.training import TrainOptions
-from unimask.data.graph import UNLABELLED, Graph
-from unimask.errors import InputError, suggest
+from unimask.data.graph import without_labels
+from unimask.errors import InputError
 from unimask.masks import REAL
-from unimask.nn import Outputs, Scene
+from unimask.nn import Structure
+from unimask.tasks import Binding, Outputs
 from unimask.training.batches import Batch
 
 
-class Loss:
-    """The weighted terms of `train.losses`, as a function of the model's outputs for `wanted`."""
+class Objective:
+    """The weighted terms of `train.losses` on one graph. It makes the `Loss` of the whole graph, or of a batch."""
 
-    def __init__(self, options: TrainOptions, scene: Scene, graph: Graph, train: Tensor, device: torch.device) -> None:
-        self.terms, self.training_nodes = options.losses, float(train.sum())
-        self._sets = {
-            name: labels
-            for name in scene.sets
-            if name in options.loss_on and (labels := scene.labels(name)) is not None
-        }
-        if not self._sets and REAL not in options.loss_on:
+    def __init__(self, options: TrainOptions, binding: Binding, train: Tensor, labels: Tensor) -> None:
+        self.terms = options.losses
+        self.binding = binding
+        self.task = binding.task.to(binding.device, torch.float32)
+        self.train = train
+        self.supernode_labels = {}
+        for name in binding.used_sets:
+            in_every_tower = all(name in tower.sets for tower in binding.architecture.towers().values())
+            if name in options.loss_on and in_every_tower and (classes := binding.supernode_labels(name)) is not None:
+                self.supernode_labels[name] = classes
+        if not self.supernode_labels and REAL not in options.loss_on:
             raise InputError("train.loss_on: the model builds none of these node sets. Add 'real' to the list.")
-        self._train, self._targets = train, graph.y.where(train & (REAL in options.loss_on), UNLABELLED)
-        self._aim(scene, train, self._targets)
-        weights = class_weights(options, graph, train)
-        self.class_weights = None if weights is None else weights.to(device)
+        self.labels = labels if REAL in options.loss_on else without_labels(labels, train)
+
+    def of_graph(self) -> "Loss":
+        return Loss(self, self.binding.structure, self.train, self.labels, rows=float(self.train.sum()))
 
     def of_batch(self, batch: Batch, batches: int) -> "Loss":
-        """The same on one of an epoch's batches. A node weighs the same in any of them, and nothing as a guest."""
-        loss, nodes = copy(self), torch.from_numpy(batch.scene.ids(REAL))
-        loss.training_nodes = self.training_nodes / batches
-        loss._aim(batch.scene, self._train[nodes], self._targets[nodes].where(torch.from_numpy(batch.own), UNLABELLED))
-        return loss
+        """A node weighs the same in any of an epoch's batches, and nothing as a guest."""
+        nodes = torch.from_numpy(batch.structure.ids(REAL))
+        labels = without_labels(self.labels[nodes], torch.from_numpy(~batch.own))
+        return Loss(self, batch.structure, self.train[nodes], labels, rows=float(self.train.sum()) / batches)
 
-    def _aim(self, scene: Scene, train: Tensor, targets: Tensor) -> None:
+
+class Loss:
+    """The objective on one structure, as a function of the model's outputs for `wanted`."""
+
+    def __init__(self, objective: Objective, structure: Structure, train: Tensor, labels: Tensor, rows: float) -> None:
+        """Sums over rows are divided by `rows`."""
+        self.terms = objective.terms
+        self.task = objective.task
+        self.structure = structure
+        self.rows = rows
         # The last layer computes only the wanted rows, so ask for all nodes only when a term reads them.
-        everyone = self.terms.balance or (self.terms.agree and self.terms.agree.weight) or not train.any()
-        nodes = torch.ones_like(train) if everyone else train
-        self.wanted = scene.wanted(nodes, tuple(self._sets))
-        self.outside = (~train[nodes]).nonzero().flatten().to(scene.device)
-        self.labels = torch.cat([targets[nodes].to(scene.device), *self._sets.values()])
+        reads_all = self.terms.balance or (self.terms.agree and self.terms.agree.weight)
+        nodes = torch.ones_like(train) if reads_all or not train.any() else train
+        self.wanted = structure.wanted(nodes, tuple(objective.supernode_labels))
+        self.outside = (~train[nodes]).nonzero().flatten().to(structure.device)
+        targets = objective.binding.task.targets(torch.cat([labels[nodes], *objective.supernode_labels.values()]))
+        self.targets = targets.to(structure.device)
 
     def __call__(self, outputs: Outputs) -> Tensor:
-        terms, parts = self.terms, []
+        terms = self.terms
+        parts = []
         if terms.output:
-            parts.append(terms.output * self._cross_entropy(outputs.logits))
+            parts.append(terms.output * self._task_loss(outputs.fused))
         if terms.towers:
-            parts += [terms.towers * self._cross_entropy(tower) for tower in outputs.towers]
+            parts += [terms.towers * self._task_loss(tower) for tower in outputs.towers]
         if terms.agree and terms.agree.weight:
-            logs = [(terms.agree.tau * tower[self.outside]).log_softmax(1) for tower in outputs.towers]
-            parts += [-terms.agree.weight * _mean((a.exp() * b).sum(1)) for a, b in permutations(logs, 2)]
+            softened = [terms.agree.tau * tower[self.outside] for tower in outputs.towers]
+            for first, second in permutations(softened, 2):
+                parts.append(terms.agree.weight * _mean(self.task.disagreement(first, second)))
         if terms.balance:
-            share = terms.balance / max(len(outputs.gate_totals), 1)
-            parts += [share * t.var(correction=0) / (t.mean().square() + 1e-10) for t in outputs.gate_totals]
+            for gates in outputs.gates:
+                totals = gates.sum(0)
+                variation = totals.var(correction=0) / (totals.mean().square() + 1e-10)
+                parts.append(terms.balance / len(outputs.gates) * variation)
         return sum(parts[1:], parts[0])
 
-    def _cross_entropy(self, logits: Tensor) -> Tensor:
-        weights = None if self.class_weights is None else self.class_weights.to(logits.dtype)
-        total = cross_entropy(logits, self.labels, weights, ignore_index=UNLABELLED, reduction="sum")
-        return total / self.training_nodes
+    def _task_loss(self, outputs: Tensor) -> Tensor:
+        return self.task.loss(outputs, self.targets) / self.rows
 
 
 def _mean(numbers: Tensor) -> Tensor:
     """Zero for none, as when all of a batch's nodes train."""
     return numbers.mean() if len(numbers) else numbers.sum()
-
-
-def class_weights(options: TrainOptions, graph: Graph, train: Tensor) -> Tensor | None:
-    """A weight per class, scaled so that the mean training node weighs 1; None when all weigh the same."""
-    given = options.class_weights
-    if given is None or (given == "auto" and graph.metric != "macro_f1"):
-        return None
-    labels = graph.y[train]
-    if isinstance(given, dict):
-        for name in given:
-            if name not in graph.classes:
-                raise InputError(f"train.class_weights: no class is called '{name}'. {suggest(name, graph.classes)}")
-        weights = torch.tensor([given.get(name, 1.0) for name in graph.classes])
-    else:
-        weights = 1 / labels.bincount(minlength=len(graph.classes)).clamp(min=1)
-    return weights / weights[labels].mean()

@@ -5,7 +5,7 @@ The constants are fitted to the peaks that `benchmarks/scale.py memory` measures
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,162 +17,176 @@ from torch import nn
 from unimask.engine import release
 from unimask.engine.linear import SPARSE_BELOW
 from unimask.engine.remake import LARGE
-from unimask.errors import InputError
-from unimask.masks import REAL, Metis
-from unimask.nn import Model, Scene
-from unimask.nn.architecture import at
-from unimask.nn.chains import Activate, Nested
+from unimask.errors import InputError, at
+from unimask.masks import Metis
+from unimask.nn.chains import Activate, Chain
 from unimask.nn.chunks import MOST_CHUNKS
 from unimask.nn.expert import Expert
 from unimask.nn.options import ExpertOptions
+from unimask.nn.plans import FEW_ENTRIES
+from unimask.nn.skeleton import without_weights
 from unimask.nn.step import Step
 from unimask.nn.tower import Tower
+from unimask.tasks import Binding, Model
 from unimask.training.ranks import ALONE, Ranks
 
 KERNELS = 150e6  # bytes: the compiler and what it loads
-WEIGHT_BYTES = 24  # a weight's gradient, two moments and best copy, and those in a checkpoint
+WEIGHT_BYTES = 28  # a weight, its gradient, two moments and best copy, and those in a checkpoint
 ENTRY_BYTES = 24  # a listed entry in the plans of training and evaluation, by row and by column
 ROW_BYTES = 100  # a row's degrees and places in the plans of one expert
-METIS_BYTES, METIS_ENTRIES = 100, 8e6  # for each entry that METIS gets, and the most that it does
+METIS_BYTES = 100  # for each entry that METIS gets
+METIS_ENTRIES = 8e6  # the most that it does
 IN_FLIGHT = 4  # states that a backward pass, or a chunk's expert, holds for a moment
 SCATTERED = 500e6  # bytes, at most: batches differ in size, and the C allocator keeps the gaps that they leave
-KERNEL_STATES = 6  # that linear attention keeps: its feature maps and its normalisation are separate operations
 WORTH_ROOM = 1 << 25  # numbers in a state, from which that saves more than the time to fetch the pages again costs
 HEADROOM = 0.75  # the share of the free memory that a suggested batch may take
 
 
 class Estimate:
-    """The bytes that training adds to what the process holds. It builds no METIS parts and no plans."""
+    """The bytes that training adds to what the process holds. It makes no weights, no METIS parts and no plans.
 
-    def __init__(self, model: Model, train_share: float) -> None:
-        self.model, self.scene, self.train_share = model, model.scene, train_share
-        self.towers = [tower for tower in model.towers if isinstance(tower, Tower)]
+    Each link, score and expert reports what it keeps for one row. This adds those up over the rows of the graph.
+    """
+
+    def __init__(self, binding: Binding, train_share: float) -> None:
+        self.binding = binding
+        self.builder = binding.builder
+        self.nodes = binding.graph.nodes
+        self.train_share = train_share
+        with without_weights():
+            self.model = Model(binding)
+        self.towers = self.model.backbone.towers.values()
 
     def bytes(self, batch_nodes: int | None) -> float:
-        scene, share = self.scene, min((batch_nodes or math.inf) / self.scene.size(REAL), 1)
-        fixed = WEIGHT_BYTES * sum(weight.numel() for weight in self.model.parameters())
-        needed = self._training(1) if share == 1 else max(self._training(share), self._evaluation(share))
-        needed += self._plans * (1 if share == 1 else 0.5 + share)
-        if scene.device.type != "cpu":
-            return fixed + needed
-        if share < 1:
+        share = min((batch_nodes or math.inf) / self.nodes, 1)
+        in_batches = share < 1
+        weights = WEIGHT_BYTES * sum(weight.numel() for weight in self.model.parameters())
+        if in_batches:
+            needed = max(self._training(share), self._evaluation(share)) + self._plans * (0.5 + share)
+        else:
+            needed = self._training(1) + self._plans
+        if self.binding.device.type != "cpu":
+            return weights + needed
+        if in_batches:
             needed += min(self._training(share), SCATTERED)
-        cuts = share < 1 or any(isinstance(scene.node_sets.get(name), Metis) for name in scene.used_sets)
-        entries = scene.graph.edge_index.shape[1] + scene.size(REAL)
-        return KERNELS + fixed + max(needed, cuts * METIS_BYTES * min(entries, METIS_ENTRIES))
+        if in_batches or self._has_parts(self.binding.used_sets):
+            entries = self.binding.graph.edge_index.shape[1] + self.nodes
+            needed = max(needed, METIS_BYTES * min(entries, METIS_ENTRIES))
+        return KERNELS + weights + needed
 
     def _rows(self, sets: Iterable[str]) -> int:
-        return sum(self.scene.size(name) for name in sets)
+        return sum(self.builder.size(name) for name in sets)
+
+    def _has_parts(self, sets: Iterable[str]) -> bool:
+        return any(isinstance(self.builder.algebra.nodes.get(name), Metis) for name in sets)
 
     def _training(self, share: float) -> float:
         """What the forward pass keeps for the backward pass, on this share of the graph."""
-        numbers, widest = 0.0, 0.0
+        numbers = 0.0
+        widest = 0.0
+        outputs = self.binding.task.width(self.binding.graph)
         for tower in self.towers:
-            rows, features = self._rows(tower.layout.sets), self._features(tower, share)
-            copied = share < 1 or rows > self.scene.size(REAL) or tower.features > self.scene.graph.x.shape[1]
-            dropped = len(tower.input) and isinstance(tower.input[0], Activate)
-            numbers += rows * features * (bool(copied or self.scene.device.type != "cpu") + bool(dropped))
-            numbers += rows * _kept(tower.input, 0)
+            rows = self._rows(tower.layout.sets)
+            numbers += rows * (self._features(tower, share) + tower.input.kept(0))
             for step in tower.steps:
-                outputs = self.train_share if step is tower.steps[-1] else 1
-                numbers += self._step(step, rows, outputs, share, tower.features)
-                widest = max(widest, rows * max(step.width, _widest(step.post)))
-            last = _kept(tower.head, tower.head.width) + 2 * tower.head.width + 3 * tower.classifier.width
-            numbers += rows * self.train_share * (last + (len(tower.read) - 1) * tower.head.width)
+                computed = self.train_share if step is tower.steps[-1] else 1
+                numbers += self._step(step, rows, computed, share, tower.features)
+                widest = max(widest, rows * _widest(step.post))
+            last = tower.head.kept(tower.width) + (len(tower.read) + 1) * tower.width + 3 * outputs
+            numbers += rows * self.train_share * last
         return 4 * share * (numbers + IN_FLIGHT * widest)
 
     def _features(self, tower: Tower, share: float) -> float:
-        """The numbers that a row of features takes. One of a sparse matrix has its column and its place too."""
-        x = self.scene.graph.x[:: max(self.scene.size(REAL) // 1000, 1)]
-        zeros = (tower.layout.options.reads != "encodings") * (x.numel() - int(x.count_nonzero())) / len(x)
+        """The numbers that the copies of a row of features take."""
+        graph = self.binding.graph
+        is_joined = self._rows(tower.layout.sets) > self.nodes or tower.features > graph.x.shape[1]
+        copies = 1 if share < 1 or is_joined or self.binding.device.type != "cpu" else 0
+        if tower.input and isinstance(tower.input[0], Activate):  # dropout
+            copies += 1
+        sample = graph.x[:: max(self.nodes // 1000, 1)]
+        zeros = 0 if tower.layout.options.reads == "encodings" else int((sample == 0).sum()) / len(sample)
         filled = 1 - zeros / tower.features
-        return tower.features * (1 if share < 1 or filled > SPARSE_BELOW else 4 * filled)
+        is_sparse = share == 1 and filled <= SPARSE_BELOW
+        return copies * tower.features * (4 * filled if is_sparse else 1)  # with its column and its place
 
-    def _step(self, step: Step, rows: int, outputs: float, share: float, features: int) -> float:
-        # Features that enter a step as they are have been counted.
-        width = 0 if step.pre.width == features != step.width else step.pre.width
-        active, out = self._rows(step.layout.sets) or rows, outputs * (self._rows(step.layout.readers) or rows)
-        numbers = active * (_kept(step.pre, width) + width) + out * _kept(step.post, max(step.widths, default=width))
-        for expert, then in zip(step.experts, step.then, strict=True):
-            assert isinstance(expert, Expert)
+    def _step(self, step: Step, rows: int, computed: float, share: float, features: int) -> float:
+        """`computed` is the share of its output rows that it works out."""
+        enters_as_features = step.pre.width == features != step.width  # which have been counted
+        width = 0 if enters_as_features else step.pre.width
+        active = self._rows(step.layout.sets) or rows
+        out = computed * (self._rows(step.layout.readers) or rows)
+        numbers = active * (step.pre.kept(width) + width) + out * step.post.kept(step.mix.width if step.mix else width)
+        if step.mix is None:
+            return numbers
+        for name, expert in step.mix.experts.items():
             readers, read = self._sides(expert.options)
-            queries, columns = _projections(expert)
             if share * active * expert.width < LARGE:  # larger ones are made again instead
-                numbers += expert.width * (outputs * readers * queries + read * columns)
-            results = expert.softmax * len(expert.options.kinds) or any(True for _ in step.gate.parameters())
-            results += KERNEL_STATES * (expert.options.score.normalise == "sum")
-            numbers += outputs * readers * (results * expert.width + 4 * expert.shape.heads + _kept(then, expert.width))
+                per_reader, per_read = expert.projections()
+                numbers += expert.width * (computed * readers * per_reader + read * per_read)
+            numbers += computed * readers * step.mix.kept(name)
         return numbers
 
     def _evaluation(self, share: float) -> float:
         """A step's input, what its experts read and its result for the whole graph, and the rest for one chunk."""
-        most, chunk = 0.0, max(share, 1 / MOST_CHUNKS)
+        chunk = max(share, 1 / MOST_CHUNKS)
+        width = self.binding.architecture.model.width
+        most = 0.0
         for tower in self.towers:
-            rows, width = self._rows(tower.layout.sets), self.scene.architecture.model.width
-            earlier = (len(tower.read) - 1) * (1 if tower.after else (1 - self.train_share) / 2) + tower.reads_first
+            rows = self._rows(tower.layout.sets)
+            # Earlier states wait for the readout, with the validation rows only unless steps follow it.
+            waiting = (len(tower.read) - 1) * (1 if tower.after else (1 - self.train_share) / 2)
+            if tower.adds_first:
+                waiting += 1
             most = max(most, rows * (2 * width + chunk * tower.features))
             for step in tower.steps:
-                experts = [expert for expert in step.experts if isinstance(expert, Expert)]
-                wide = [e for e in experts if self._entries(e.options) > 4 * rows] or experts[:1]
-                columns = sum(
-                    _projections(expert)[1] * expert.width * self._sides(expert.options)[1] for expert in wide
+                experts = step.mix.experts.values() if step.mix else []
+                whole_states = waiting + (3 if step.pre else 2)
+                in_chunk = (
+                    (IN_FLIGHT + len(experts)) * max(width, _widest(step.post)) * (chunk if step.is_rowwise else 1)
                 )
-                own = (IN_FLIGHT + len(experts)) * max(width, _widest(step.post)) * (chunk if step.is_rowwise else 1)
-                most = max(most, columns + rows * ((earlier + 2 + bool(step.pre)) * width + own))
+                most = max(most, self._shared_by_chunks(experts, rows) + rows * (whole_states * width + in_chunk))
         return 4 * most
+
+    def _shared_by_chunks(self, experts: list[Expert], rows: int) -> float:
+        """The keys and values that are made once for all the rows that are read."""
+        wide = [expert for expert in experts if self._entries(expert.options) > FEW_ENTRIES * rows] or experts[:1]
+        return sum(expert.projections()[1] * expert.width * self._sides(expert.options)[1] for expert in wide)
 
     @cached_property
     def _plans(self) -> float:
-        layouts = {step.layout for tower in self.towers for step in tower.steps}
         total = 0.0
-        for name, expert in (item for layout in layouts for item in layout.experts.items()):
-            with at(f"model.experts.{name}"):
-                total += ENTRY_BYTES * (1 + expert.resample) * self._entries(expert)
-            total += ROW_BYTES * max(self._sides(expert)) * len(expert.kinds)
+        for layout in {step.layout for tower in self.towers for step in tower.steps}:
+            for name, expert in layout.experts.items():
+                samples = 2 if expert.resample else 1
+                with at(f"model.experts.{name}"):
+                    total += ENTRY_BYTES * samples * self._entries(expert)
+                total += ROW_BYTES * max(self._sides(expert)) * len(expert.kinds)
         return total
 
     def _sides(self, expert: ExpertOptions) -> tuple[int, int]:
         """The rows of the node sets that read, and of those that are read."""
-        pairs = [pair for kind in expert.kinds for pair in self.scene.builder.algebra.pairs(kind)]
+        pairs = [pair for kind in expert.kinds for pair in self.builder.algebra.pairs(kind)]
         return self._rows({u for u, _ in pairs}), self._rows({v for _, v in pairs})
 
     def _entries(self, expert: ExpertOptions) -> int:
         """The listed ones. A mask over METIS parts would take long to build, and has about one for each row."""
-        scene, total = self.scene, 0
+        total = 0
         for kind in expert.kinds:
-            term = scene.builder.algebra.term(kind)
-            if any(isinstance(scene.node_sets.get(name), Metis) for name in term.sets):
-                total += sum(max(scene.size(u), scene.size(v)) for u, v in term.pairs)
+            term = self.builder.algebra.term(kind)
+            if self._has_parts(term.sets):
+                total += sum(max(self.builder.size(u), self.builder.size(v)) for u, v in term.pairs)
             else:
-                total += sum(tile.listed.nnz + tile.holes.nnz for tile in scene.mask(kind).tiles.values())
+                total += sum(tile.listed.nnz + tile.holes.nnz for tile in self.builder.mask(kind).tiles.values())
         return total
 
 
-def _projections(expert: Expert) -> tuple[int, int]:
-    """How many tensors of its width it makes for the rows that read, and for those that are read."""
-    queries = hasattr(expert.score, "query") or expert.options.score.normalise == "sum"
-    return queries, queries + (expert.options.values != "input")
-
-
-def _kept(chain: nn.Module, width: int) -> int:
-    """The numbers that a row keeps along a chain: the input of each operation, but only bits for a ReLU."""
-    total = 0
-    for link in chain.children():
-        if isinstance(link, Nested):
-            total += _kept(link.inner, width) + 2 * width * (link.name != "skip")
-        elif not isinstance(link, Activate):
-            total += width
-        width = link.width  # type: ignore[assignment]
-    return total
-
-
-def _widest(chain: nn.Module) -> int:
+def _widest(chain: Chain) -> int:
     return max(getattr(link, "width", 0) for link in chain.modules())
 
 
-def make_room(scene: Scene) -> None:
+def make_room(binding: Binding) -> None:
     """Before an evaluation of a large graph, give the batches' memory back: its buffers are too small to serve."""
-    if scene.size(REAL) * scene.architecture.model.width >= WORTH_ROOM:
+    if binding.graph.nodes * binding.architecture.model.width >= WORTH_ROOM:
         release()
 
 
@@ -199,15 +213,18 @@ def _left_in_container(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
     return math.inf
 
 
-def check_memory(model: Model, train_share: float, batch_nodes: int | None, ranks: Ranks = ALONE) -> float:
+def check_memory(binding: Binding, train_share: float, batch_nodes: int | None, ranks: Ranks = ALONE) -> float:
     """The estimated peak of this process, in bytes. Refuses a run that would not fit, and names a batch that would."""
-    estimate, device, nodes = Estimate(model, train_share), model.scene.device, model.scene.size(REAL)
-    needed, has, room = estimate.bytes(batch_nodes), held(device), free(device, ranks)
+    device = binding.device
+    estimate = Estimate(binding, train_share)
+    needed = estimate.bytes(batch_nodes)
+    has = held(device)
+    room = free(device, ranks)
     if needed <= room:
         return has + needed
     how = f"in batches of {batch_nodes:,} nodes" if batch_nodes else "in full batch"
     sizes = [step * 10**power for power in range(9, 1, -1) for step in (5, 2, 1)]
-    sizes = [size for size in sizes if size < (batch_nodes or nodes)]
+    sizes = [size for size in sizes if size < (batch_nodes or binding.graph.nodes)]
     least = min(map(estimate.bytes, sizes), default=needed)
     if least <= room:
         size = next(size for size in sizes if estimate.bytes(size) <= max(least, HEADROOM * room))
@@ -218,6 +235,18 @@ def check_memory(model: Model, train_share: float, batch_nodes: int | None, rank
         f"train.batch_nodes: {how}, this run needs about {gigabytes(has + needed)} of memory on {device}, and "
         f"{gigabytes(has + room)} is available. {fix} To try anyway, set UNIMASK_MEMORY to more gigabytes."
     )
+
+
+def check_weights_fit(build: Callable[[], nn.Module]) -> None:
+    """Refuses a module for a user's own loop whose weights alone would fill the memory."""
+    with without_weights():
+        weights = sum(weight.numel() for weight in build().parameters())
+    room = free(torch.device("cpu"))
+    if 4 * weights > room:
+        raise InputError(
+            f"model.width: the model has {weights:,} weights, which take {gigabytes(4 * weights)}, and "
+            f"{gigabytes(room)} is available. Lower model.width or model.layers."
+        )
 
 
 def gigabytes(size: float) -> str:

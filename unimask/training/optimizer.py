@@ -1,6 +1,7 @@
 """Fused Adam and the learning rate of each epoch."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -15,14 +16,16 @@ _MOMENTS = ("mean", "square", "steps")
 class Adam:
     """`torch.optim.Adam` through its functional form: the class imports torch's compiler, which takes seconds."""
 
-    def __init__(self, groups: list[dict[str, Any]], decoupled: bool) -> None:
+    def __init__(self, groups: list[dict[str, Any]], names: Mapping[Any, str], decoupled: bool) -> None:
+        """`names` has the name of each weight, under which its moments are saved."""
         self.groups = [(list(group["params"]), group["weight_decay"]) for group in groups]
         self.decoupled = decoupled
         self.moments = {
-            weight: (torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=weight.device))
+            weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
             for weights, _ in self.groups
             for weight in weights
         }
+        self.names = [names[weight] for weight in self.moments]
 
     def zero_grad(self) -> None:
         for weight in self.moments:
@@ -56,8 +59,8 @@ class Adam:
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name: copy into them to restore a state."""
         return {
-            f"{index}.{name}": tensor
-            for index, moments in enumerate(self.moments.values())
+            f"{weight}/{name}": tensor
+            for weight, moments in zip(self.names, self.moments.values(), strict=True)
             for name, tensor in zip(_MOMENTS, moments, strict=True)
         }
 

@@ -6,32 +6,33 @@ from contextlib import contextmanager
 
 import torch
 
-from unimask.nn import Scene
+from unimask.tasks import Binding
 
 ENTRY_BYTES = 12  # a listed entry's far node in each direction, and its place
 NODE_BYTES = 4 * 4  # for each unit of width: a query, a key, a value and a result
 
 
 @contextmanager
-def explained(scene: Scene) -> Iterator[None]:
+def explained(binding: Binding) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        error.add_note(_advice(scene))
+        error.add_note(_advice(binding))
         raise
 
 
-def _advice(scene: Scene) -> str:
+def _advice(binding: Binding) -> str:
     """From the masks on the host alone: the device has no room for more."""
-    states, masks = Counter[str](), dict[str, dict[str, int]]()
-    for tower in scene.towers.values():
+    states: Counter[str] = Counter()
+    masks: dict[str, dict[str, int]] = {}
+    for tower in binding.architecture.towers().values():
         for step in tower.steps.values():
             for name, expert in step.experts.items():
                 for expression in expert.kinds:
-                    tiles = scene.mask(expression).tiles.values()
+                    tiles = binding.builder.mask(expression).tiles.values()
                     masks.setdefault(name, {})[expression] = sum(t.listed.nnz + t.holes.nnz for t in tiles)
                     nodes = max((max(tile.shape) for tile in tiles), default=0)
-                states[name] += nodes * scene.architecture.model.width * tower.options.layers * NODE_BYTES
+                states[name] += nodes * binding.architecture.model.width * tower.options.layers * NODE_BYTES
     other = "Or set train.batch_nodes, lower model.width or model.layers, or use --device cpu."
     if not masks:
         return f"The GPU is full, and no expert is the cause. {other}"

@@ -8,27 +8,36 @@ from torch import Tensor
 
 from unimask.data import DataOptions, Graph
 from unimask.errors import InputError
+from unimask.tasks import Task
 from unimask.training.files import write
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-# What a spreadsheet would run. A plain signed number, such as the class -1, is no formula.
-_FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r])")
+# What a spreadsheet would run. Plain signed numbers, such as the class -1 or the targets -1.5;2, are no formula.
+_NUMBER = r"[-+]?\d+(\.\d+)?(e[-+]\d+)?"
+_FORMULA = re.compile(rf"(?!{_NUMBER}(;{_NUMBER})*\Z)(\s*[-+=@]|[\t\r])")
 
 
-def prediction_table(graph: Graph, logits: Tensor, embeddings: Tensor | None) -> "DataFrame":
+def prediction_table(
+    graph: Graph, task: Task, outputs: Tensor, embeddings: Tensor | None = None, split: list[str] | None = None
+) -> "DataFrame":
+    """A row per node, in the order in which the user gave them."""
     import pandas as pd
 
-    if not logits.isfinite().all():
+    if not outputs.isfinite().all():
         raise InputError(f"{graph.name}: the model's output is not finite. Look for features of huge size.")
-    logits = logits.cpu()
-    names = {"id": graph.ids, "prediction": [graph.classes[index] for index in logits.argmax(1).tolist()]}
-    vectors = pd.DataFrame(None if embeddings is None else embeddings.cpu().numpy()).add_prefix("embedding_")
-    clash = not {*names, *vectors.columns}.isdisjoint(graph.classes)
-    headings = [f"p({name})" if clash else name for name in graph.classes]
-    return pd.concat([pd.DataFrame(names), pd.DataFrame(logits.softmax(1).numpy(), columns=headings), vectors], axis=1)
+    prediction, values = task.report(task.predictions(outputs.cpu().double()), graph.outputs)
+    first = pd.DataFrame({"id": graph.ids, "prediction": prediction})
+    last = pd.DataFrame(None if embeddings is None else embeddings.cpu().numpy()).add_prefix("embedding_")
+    if split is not None:
+        last.insert(0, "split", split)
+    headings = list(graph.outputs)
+    if not {*first.columns, *last.columns}.isdisjoint(headings):
+        headings = [f"p({name})" for name in headings]
+    table = pd.concat([first, pd.DataFrame(values.numpy(), columns=headings), last], axis=1)
+    return table if graph.rows is None else table.iloc[graph.rows.argsort()].reset_index(drop=True)
 
 
 def check_destination(path: Path, *sources: DataOptions) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 from unimask.engine import pooled
 from unimask.engine.backends import first_line
 from unimask.engine.tape import Tape
-from unimask.nn import Scene
+from unimask.tasks import Binding
 
 Step = Callable[[float | Tensor], tuple[Tensor, ...]]
 
@@ -24,12 +24,12 @@ log = logging.getLogger("unimask")
 class Replayed:
     """Gives the same bits as `step`. Each call overwrites the tensors that the one before returned."""
 
-    def __init__(self, step: Step, scene: Scene, repeats: bool = True) -> None:
+    def __init__(self, step: Step, binding: Binding, repeats: bool = True) -> None:
         """Unless the step `repeats` the same work, as it does in full batch, it is only run."""
         self.step, self.calls = step, 0
-        self.suits = repeats and scene.device.type == "cpu" and _built_in(scene)
-        self.suits &= scene.graph.nodes * scene.architecture.model.width <= LARGEST
-        self.gpu = Captured(step, scene) if repeats and scene.device.type == "cuda" else None
+        self.suits = repeats and binding.device.type == "cpu" and _built_in(binding)
+        self.suits &= binding.graph.nodes * binding.architecture.model.width <= LARGEST
+        self.gpu = Captured(step, binding) if repeats and binding.device.type == "cuda" else None
         self.lr = torch.zeros((), dtype=torch.float64)
         self.tape: Tape | None = None
         self.results: tuple[Tensor, ...] = ()
@@ -54,10 +54,10 @@ class Replayed:
 class Captured:
     """The same on a GPU, as a CUDA graph. A step that waits for the device cannot be one, and runs from Python."""
 
-    def __init__(self, step: Step, scene: Scene) -> None:
-        self.step, self.calls, self.device = step, 0, scene.device
-        layouts = [layout for tower in scene.towers.values() for layout in tower.steps.values()]
-        self.suits = _built_in(scene) and not any(e.resample for layout in layouts for e in layout.experts.values())
+    def __init__(self, step: Step, binding: Binding) -> None:
+        self.step, self.calls, self.device = step, 0, binding.device
+        resamples = any(expert.resample for expert in binding.architecture.model.experts.values())
+        self.suits = _built_in(binding) and binding.task.metric.built_in() and not resamples
         self.lr = torch.zeros((), dtype=torch.float32, device=self.device)  # for every step, so that all round it alike
         self.stream = torch.cuda.Stream(self.device)  # the default one cannot be captured
         self.graph: torch.cuda.CUDAGraph | None = None
@@ -111,10 +111,6 @@ class Captured:
         return results
 
 
-def _built_in(scene: Scene) -> bool:
+def _built_in(binding: Binding) -> bool:
     """A plug-in may keep state in Python, which a replay would freeze."""
-    steps = [step for tower in scene.towers.values() for step in tower.steps.values()]
-    parts = [tower.options.readout for tower in scene.towers.values()]
-    scores = [expert.score for step in steps for expert in step.experts.values()]
-    routers = [step.options.router for step in steps]
-    return all(type(part).__module__.startswith("unimask.nn.") for part in (*parts, *scores, *routers))
+    return all(part.built_in() for part in (binding.task, *binding.architecture.network_parts()))

@@ -1,9 +1,11 @@
 """What a run reports. The fields are those of `unimask run --json`."""
 
 from dataclasses import asdict, dataclass, field, fields
-from statistics import fmean, stdev
+from statistics import fmean, median, median_low, stdev
 from typing import TYPE_CHECKING, Any
 
+from unimask.config.options import Config
+from unimask.data import Graph
 from unimask.training.loop import Epoch
 from unimask.training.trained import Trained
 
@@ -47,10 +49,13 @@ class Result:
 
     model: str
     data: str
+    task: str
+    label_type: str
     metric: str
     split: str
     preset: str | None
     device: str
+    graphs: int
     nodes: int
     edges: int
     features: int
@@ -83,6 +88,30 @@ class Result:
     def predict(self, data: Any = None, **options: Any) -> "DataFrame":
         """`unimask.predict` for this run."""
         return self.trained.predict(data, **options)
+
+
+def summary(config: Config, graph: Graph, runs: list[SeedResult], curves: list[list[Epoch]]) -> dict[str, Any]:
+    """The fields of a `Result` that follow from the graph and the seeds. A study's row may have no seed."""
+    splits = list(dict.fromkeys(run.split for run in runs))
+    names = {"metrics": runs[0].metrics if runs else (), "baselines": runs[0].baselines if runs else ()}
+    return {
+        "task": config.data.task or "node",
+        "label_type": graph.label_type,
+        "metric": graph.metric,
+        "split": f"{len(splits)} splits from {splits[0]}" if len(splits) > 1 else next(iter(splits), None),
+        "graphs": graph.topology.graphs,
+        "nodes": graph.nodes,
+        "edges": graph.edges,
+        "features": graph.x.shape[1],
+        "classes": len(graph.classes),
+        "val": Spread.of([run.val for run in runs]),
+        "test": Spread.of([run.test for run in runs]),
+        "metrics": {name: Spread.of([run.metrics.get(name) for run in runs]) for name in names["metrics"]},
+        "baselines": {name: Spread.of([run.baselines.get(name) for run in runs]) for name in names["baselines"]},
+        "parameters": median_low(run.parameters for run in runs) if runs else None,
+        "epoch_seconds": median(epoch.seconds for epochs in curves for epoch in epochs) if runs else None,
+        "runs": runs,
+    }
 
 
 def _plain(value: Any) -> Any:

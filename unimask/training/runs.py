@@ -11,17 +11,19 @@ import numpy as np
 import torch
 
 from unimask.config.options import Config
-from unimask.data import Graph, Split, split
+from unimask.data import Graph, split
 from unimask.engine import release
 from unimask.errors import InputError
+from unimask.tasks import Metric
+from unimask.tasks.class_metrics import per_class
 from unimask.training.baselines import baselines
 from unimask.training.files import Groups, write_json
 from unimask.training.folder import RESULTS, RunFolder
-from unimask.training.loop import Diverged, Epoch, Trainer, seeded
-from unimask.training.memory import check_memory
-from unimask.training.metrics import METRICS, per_class, score
+from unimask.training.loop import Diverged, Epoch, Trainer
+from unimask.training.notices import announce
+from unimask.training.randomness import own_modes
 from unimask.training.ranks import ALONE, Ranks
-from unimask.training.results import Result, SeedResult, Spread
+from unimask.training.results import Result, SeedResult, summary
 from unimask.training.tensorboard import check_tensorboard, tensorboard
 from unimask.training.trained import Trained, snapshot
 
@@ -41,6 +43,7 @@ def seed_range(seed: int, runs: int) -> range:
     return range(seed, seed + runs)
 
 
+@own_modes()
 def train(
     config: Config,
     graph: Graph,
@@ -56,56 +59,41 @@ def train(
     """Train each seed on its own split. With `test=False`, no test label is read. Only rank 0 has a folder."""
     if config.train.tensorboard and not ranks.rank:
         check_tensorboard(has_folder=folder is not None)
+    metric = Metric.pick(graph.metric)
     runs: list[SeedResult] = []
     history: dict[int, list[Epoch]] = {}
-    checked = False
+    is_first = True
 
     def train_seed(seed: int) -> Finished:
-        nonlocal checked
-        chosen = split(graph, config.data, seed)
-        with seeded(seed):
-            trainer = Trainer(config, graph, chosen, seed, device, ranks)
-            if not checked:  # Later seeds use the same memory again.
-                checked = True
-                _announce(trainer, chosen)
-            _fit(trainer, graph, chosen, folder, on_epoch)
-            return ranks.first(partial(_finish, trainer, graph, chosen, folder, test))
+        nonlocal is_first
+        # Later seeds use the same memory again, and have nothing new to say.
+        trainer = Trainer(config, graph, split(graph, config.data, seed), seed, device, ranks, checks_memory=is_first)
+        if is_first:
+            announce(trainer)
+        is_first = False
+        _fit(trainer, folder, on_epoch)
+        return ranks.first(partial(_finish, trainer, folder, test))
 
     try:
         for seed in seeds:
             finished = ranks.first(partial(folder.finished, seed) if folder else lambda: None)
             run, history[seed], tensors = finished or train_seed(seed)
-            if all(run.val > other.val for other in runs):
-                best = seed, tensors
+            if all(metric.merit(run.val) > metric.merit(other.val) for other in runs):
+                best = Trained(config, seed, tensors, graph.encoder, own_graph=graph)
             runs.append(run)
-            scores = f"val {run.val:.2%}" + ("" if run.test is None else f", test {run.test:.2%}")
+            scores = f"val {metric.say(run.val)}" + ("" if run.test is None else f", test {metric.say(run.test)}")
             log.info(f"seed {seed}: {graph.metric} {scores}, at epoch {run.best_epoch} of {run.epochs}")
     finally:
         release()
 
-    splits = list(dict.fromkeys(run.split for run in runs))
-    val = Spread.of([run.val for run in runs])
-    assert val is not None
     result = Result(
         model=config.name,
         data=graph.name,
-        metric=graph.metric,
-        split=splits[0] if len(splits) == 1 else f"{len(splits)} splits from {splits[0]}",
         preset=preset,
         device=str(device),
-        nodes=graph.nodes,
-        edges=graph.edges,
-        features=graph.x.shape[1],
-        classes=len(graph.classes),
-        val=val,
-        test=Spread.of([run.test for run in runs]),
-        metrics={name: Spread.of([run.metrics[name] for run in runs]) for name in runs[0].metrics},
-        baselines={name: Spread.of([run.baselines[name] for run in runs]) for name in runs[0].baselines},
-        parameters=runs[0].parameters,
-        epoch_seconds=median(epoch.seconds for curves in history.values() for epoch in curves),
         folder=str(folder.path) if folder else None,
-        runs=runs,
-        trained=Trained(config, *best, graph.encoder, own_graph=graph),
+        **summary(config, graph, runs, list(history.values())),
+        trained=best,
         history=history,
     )
     if folder:
@@ -113,51 +101,34 @@ def train(
     return result
 
 
-def _announce(trainer: Trainer, chosen: Split) -> None:
-    share, ranks = float(chosen.train.float().mean()), trainer.ranks
-    batches = trainer.batches
-    peak = check_memory(trainer.model, share, batches.nodes if batches else None, ranks)
-    if batches:
-        shared = f", shared among {ranks.count} ranks" if ranks.count > 1 else ""
-        log.info(f"batches: {batches.count:,} per epoch, of {batches.parts:,} METIS parts{shared}")
-    log.info("memory: about %.1f GB at the peak", peak / 1e9)
-
-
-def _finish(trainer: Trainer, graph: Graph, chosen: Split, folder: RunFolder | None, test: bool) -> Finished:
-    config, seed = trainer.config, trainer.seed
-    tensors = snapshot(trainer, graph, chosen.train)
-    scores: dict[str, Any] = _test_scores(trainer, graph, chosen) if test else {"test": None}
-    if test and graph.own and config.train.baselines:
-        scores["baselines"] = baselines(config, graph, chosen, seed, trainer.scene.device)
+def _finish(trainer: Trainer, folder: RunFolder | None, test: bool) -> Finished:
+    graph = trainer.binding.graph
+    tensors = snapshot(trainer)
+    scores: dict[str, Any] = _test_scores(trainer) if test else {"test": None}
+    if test and graph.own and trainer.options.baselines:
+        scores["baselines"] = baselines(trainer.config, graph, trainer.split, trainer.seed, trainer.device)
     assert trainer.best is not None
     result = SeedResult(
-        seed=seed,
+        seed=trainer.seed,
         val=trainer.best.val,
         best_epoch=trainer.best.epoch,
         epochs=len(trainer.curves),
         epoch_seconds=median(epoch.seconds for epoch in trainer.curves),
         parameters=sum(weight.numel() for weight in trainer.model.parameters()),
-        split=chosen.name,
+        split=trainer.split.name,
         **scores,
     )
     if folder:
-        folder.save(seed, tensors, trainer.curves, result)
+        folder.save(trainer.seed, tensors, trainer.curves, result)
     return result, trainer.curves, tensors
 
 
-def _fit(trainer: Trainer, graph: Graph, chosen: Split, folder: RunFolder | None, on_epoch: OnEpoch | None) -> None:
-    callbacks, ranks = [on_epoch] if on_epoch else [], trainer.ranks
-
-    def resume() -> Groups | None:
-        if folder:
-            folder.begin()
-            folder.restore(trainer)
-        if not (trainer.curves and ranks.count > 1):
-            return None
-        return {group: {name: t.cpu() for name, t in tensors.items()} for group, tensors in trainer.state().items()}
-
-    if (state := ranks.first(resume)) and ranks.rank:
+def _fit(trainer: Trainer, folder: RunFolder | None, on_epoch: OnEpoch | None) -> None:
+    ranks = trainer.ranks
+    state = ranks.first(partial(_resume, trainer, folder))
+    if state and ranks.rank:
         trainer.restore(state)
+    callbacks = [on_epoch] if on_epoch else []
     with ExitStack() as stack:
         if folder:
             callbacks.insert(0, folder.checkpoint)
@@ -167,18 +138,38 @@ def _fit(trainer: Trainer, graph: Graph, chosen: Split, folder: RunFolder | None
             trainer.fit(*callbacks)
         except Diverged as error:
             if trainer.best:
-                trainer.restore_best()
-                tensors = ranks.first(partial(snapshot, trainer, graph, chosen.train))
-                error.trained = Trained(trainer.config, trainer.seed, tensors, graph.encoder, own_graph=graph)
-                if folder:
-                    folder.save(trainer.seed, tensors, trainer.curves, None)
-                    error.add_note(f"The best weights, of epoch {trainer.best.epoch}, are kept in {folder.path}.")
+                _keep_best(trainer, folder, error)
             raise
 
 
-def _test_scores(trainer: Trainer, graph: Graph, chosen: Split) -> dict[str, Any]:
-    logits, labels = trainer.logits(chosen.test).numpy(), graph.y[chosen.test].numpy()
-    metrics = {name: score(name, logits, labels) for name in METRICS}
-    if metrics[graph.metric] is None:
-        log.warning(f"seed {trainer.seed}: the test nodes hold one class only, so their {graph.metric} is undefined.")
-    return {"test": metrics[graph.metric], "metrics": metrics, "per_class": per_class(logits, labels, graph.classes)}
+def _resume(trainer: Trainer, folder: RunFolder | None) -> Groups | None:
+    """Go on from the folder's checkpoint, and return the state if other ranks need it."""
+    if folder:
+        folder.begin()
+        folder.restore(trainer)
+    if not trainer.curves or trainer.ranks.count == 1:
+        return None
+    return {group: {name: t.cpu() for name, t in tensors.items()} for group, tensors in trainer.state().items()}
+
+
+def _keep_best(trainer: Trainer, folder: RunFolder | None, error: Diverged) -> None:
+    assert trainer.best is not None
+    graph = trainer.binding.graph
+    trainer.restore_best()
+    tensors = trainer.ranks.first(partial(snapshot, trainer))
+    error.trained = Trained(trainer.config, trainer.seed, tensors, graph.encoder, own_graph=graph)
+    if folder:
+        folder.save(trainer.seed, tensors, trainer.curves, None)
+        error.add_note(f"The best weights, of epoch {trainer.best.epoch}, are kept in {folder.path}.")
+
+
+def _test_scores(trainer: Trainer) -> dict[str, Any]:
+    graph = trainer.binding.graph
+    predictions = trainer.predictions(trainer.split.test)
+    labels = graph.y[trainer.split.test]
+    metrics = Metric.for_labels(graph.label_type) | {graph.metric: trainer.metric}
+    scores = {name: metric.score(predictions, labels) for name, metric in metrics.items()}
+    if scores[graph.metric] is None:
+        log.warning(f"seed {trainer.seed}: the test nodes' labels do not vary, so their {graph.metric} is undefined.")
+    by_class = per_class(predictions, labels, graph.classes) if graph.classes else {}
+    return {"test": scores[graph.metric], "metrics": scores, "per_class": by_class}

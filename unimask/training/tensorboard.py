@@ -26,7 +26,7 @@ def tensorboard(folder: Path, first_epoch: int) -> Iterator[Callable[[Trainer], 
         def write_epoch(trainer: Trainer) -> None:
             last = trainer.curves[-1]
             scalars = {"train/loss": last.loss, "train/lr": last.lr, "val/loss": last.val_loss}
-            for tag, value in {**scalars, f"val/{trainer.metric}": last.val}.items():
+            for tag, value in {**scalars, f"val/{trainer.metric.by}": last.val}.items():
                 writer.add_scalar(tag, value, last.epoch)
 
         yield write_epoch

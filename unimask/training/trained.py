@@ -1,7 +1,9 @@
 """A trained model, and its predictions on the graph of its run or on another."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +13,18 @@ from torch import Tensor
 from unimask.config.files import Overrides
 from unimask.config.load import load_data
 from unimask.config.options import Config
-from unimask.data import UNLABELLED, Encoder, Graph, load
-from unimask.engine import release
+from unimask.data import Encoder, Graph, Split, load, split
+from unimask.data.graph import has_label
+from unimask.data.splits import PARTS
+from unimask.engine import pooled, release
 from unimask.errors import InputError
-from unimask.nn import Model, Scene
+from unimask.masks import partitions
+from unimask.tasks import Binding, Model, Task
+from unimask.training.devices import pick_device
 from unimask.training.files import Groups
-from unimask.training.loop import Trainer, pick_device, seeded
+from unimask.training.loop import Trainer
 from unimask.training.predictions import check_destination, prediction_table, write_table
+from unimask.training.randomness import own_modes, seeded
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,16 +34,15 @@ log = logging.getLogger(__name__)
 CHUNK_ROWS = 100_000  # for a new graph, which may be far larger than the run's
 
 
-def snapshot(trainer: Trainer, graph: Graph, train: Tensor) -> Groups:
+def snapshot(trainer: Trainer) -> Groups:
     """All that predictions need from a trainer that holds its best weights."""
     assert trainer.best is not None
-    with torch.no_grad():
-        supernodes = trainer.model.supernode_states()
     return {
         "weights": trainer.best_weights,
-        "supernodes": supernodes,
+        "supernodes": trainer.model.supernode_states(),
         "run": {
-            "train_labels": graph.y.where(train, UNLABELLED),
+            "train_labels": trainer.train_labels,
+            "split": torch.stack(trainer.split[:3]),
             "val": torch.tensor(trainer.best.val, dtype=torch.float64),
         },
     }
@@ -61,75 +67,142 @@ class Trained:
     """The run's graph, if it is in memory."""
     on_disk: bool = True
     """Whether `config.data` says where the run's graph is."""
+    metric: str | None = None
+    """The run's, if its graph is not in memory."""
+    partitioner: str = field(default_factory=partitions.partitioner)
+    """What cut the run's graph. Other parts would give other predictions."""
 
     def graph(self, data: Any = None, overrides: Overrides = None) -> Graph:
         """The run's graph or another, encoded as in training. No label is read."""
         if data is None and self.own_graph is not None:
             return self.own_graph
-        if data is None and not self.on_disk:
-            raise InputError("This run's graph was a Python object, which is not saved. Give the graph as data.")
-        try:
+        with self._finding_graph(data):
             graph = load(*load_data(data, overrides, self.config.data), encoder=self.encoder)
-        except InputError as error:
-            if data is None:
-                error.add_note("That is where the run found its graph. If it has moved, give it with --data.")
-            raise
         for note in graph.notes:
             log.info(note)
-        if data is None and not self._is_own(graph):
+        if data is None and not self.is_own(graph):
             log.warning(f"{graph.name} has changed since the run, so it is taken as a new graph.")
         return graph
 
-    def _is_own(self, graph: Graph) -> bool:
+    def labelled_graph(self, data: Any = None, overrides: Overrides = None) -> tuple[Graph, Split]:
+        """The run's own graph with its labels, and the split that this seed was trained on."""
+        source, options = load_data(data, overrides, self.config.data)
+        if options.split != self.config.data.split:
+            raise InputError("data.split: a run keeps the split that it was trained on. Leave this key out.")
+        graph = self.own_graph
+        if data is not None or graph is None:
+            with self._finding_graph(data):
+                graph = load(source, options)
+        if not self.is_own(graph):
+            raise InputError(
+                f"{graph.name}: is not the graph that this run was trained on, or has changed since. Give that graph "
+                "with --data. For the masks on another graph, inspect the run's config.yaml."
+            )
+        chosen = split(graph, self.config.data, self.seed)
+        seen = graph.with_labels_of(chosen.train).y
+        if seen.shape != self.train_labels.shape or not torch.allclose(seen, self.train_labels, 0, 0, equal_nan=True):
+            raise InputError(
+                f"{graph.name}: its labels or its split have changed since the run, so the held-out nodes are unknown. "
+                "Give the graph as it was with --data, or train again."
+            )
+        return graph, chosen
+
+    @property
+    def train_labels(self) -> Tensor:
+        """The `y` of the run's graph, with all but the training nodes unlabelled."""
+        return self.tensors["run"]["train_labels"]
+
+    def is_own(self, graph: Graph) -> bool:
         own = self.own_graph
         return graph is own or inputs_fingerprint(graph) == (inputs_fingerprint(own) if own else self.fingerprint)
 
+    @own_modes()
     def model(self, graph: Graph | None = None, device: str | torch.device = "cpu") -> Model:
         """The model in evaluation mode, on the run's graph or on one from `graph()`."""
-        graph, device = graph or self.graph(), pick_device(device)
-        chunk = self.config.train.batch_nodes
+        graph = graph or self.graph()
+        with partitions.using(self.partitioner):
+            binding = self._bound(graph, pick_device(device))
         with seeded(self.seed):
-            if self._is_own(graph):
-                labels = self.tensors["run"]["train_labels"]
-                seen = labels != UNLABELLED
-                scene = Scene(self.config, replace(graph, y=labels), seen, self.seed, device, chunk_rows=chunk)
-            elif self.config.model.label_input:
-                raise InputError(
-                    f"{graph.name} is not the run's graph, and this model reads that graph's training labels "
-                    "(model.label_input). Train it on this graph, or again with --set model.label_input=0."
-                )
-            else:
-                states = {name: state.to(device) for name, state in self.tensors.get("supernodes", {}).items()}
-                scene = Scene(self.config, graph, None, self.seed, device, states, chunk or CHUNK_ROWS)
-            model = Model(scene).to(device)
+            model = Model(binding).to(binding.device)
         try:
             model.load_state_dict(self.tensors["weights"])
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the run's config on {graph.name}: {error}") from error
         return model.eval()
 
+    @own_modes()
     def predict(
         self,
         data: Any = None,
         *,
         out: str | Path | None = None,
         embeddings: bool = False,
+        splits: bool = False,
         overrides: Overrides = None,
         device: str | torch.device = "auto",
     ) -> "DataFrame":
-        """A row per node: `id`, `prediction`, each class's probability, and on request the embedding."""
+        """A row per node: `id`, `prediction`, a column for each class or target, and on request split and embedding."""
         if out is not None:
             check_destination(Path(out), self.config.data, load_data(data, overrides, self.config.data)[1])
         device = pick_device(device)
         graph = self.graph(data, overrides)
+        parts = self._parts(graph, data, overrides) if splits else None
         try:
             model = self.model(graph, device)
-            with torch.no_grad():
-                outputs = model.outputs(model.scene.wanted(), embeddings=embeddings)
-            table = prediction_table(graph, outputs.logits, outputs.embeddings if embeddings else None)
+            with torch.no_grad(), pooled():
+                outputs = model.outputs(embeddings=embeddings)
+            table = prediction_table(graph, model.binding.task, outputs.fused, outputs.embeddings, parts)
         finally:
             release()
         if out is not None:
             write_table(table, Path(out))
             log.info(f"Wrote {len(table):,} predictions of seed {self.seed} to {out}")
         return table
+
+    def _bound(self, graph: Graph, device: torch.device) -> Binding:
+        config = self.config
+        # The task is fitted as it was in training, which under `class_weights: auto` depends on the run's metric.
+        metric = self.own_graph.metric if self.own_graph else self.metric
+        as_trained = replace(graph, metric=metric or graph.metric)
+        labelled = torch.from_numpy(has_label(self.train_labels.numpy()))
+        task = Task.of(as_trained, config.data.task, self.train_labels[labelled], config.train.class_weights)
+        place = {"seed": self.seed, "device": device}
+        if self.is_own(graph):
+            return Binding(config, graph, task, self.train_labels, chunk_rows=config.train.batch_nodes, **place)  # type: ignore[arg-type]
+        if config.model.label_input:
+            raise InputError(
+                f"{graph.name} is not the run's graph, and this model reads that graph's training labels "
+                "(model.label_input). Train it on this graph, or again with --set model.label_input=0."
+            )
+        return Binding(
+            config,
+            graph,
+            task,
+            labels=None,
+            seed=self.seed,
+            device=device,
+            chunk_rows=config.train.batch_nodes or CHUNK_ROWS,
+            saved_supernodes=self.tensors.get("supernodes"),
+        )
+
+    def _parts(self, graph: Graph, data: Any, overrides: Overrides) -> list[str]:
+        """For each node: train, val, test, or nothing."""
+        if not self.is_own(graph):
+            raise InputError(f"--splits: {graph.name} is not the run's graph, so it has no split. Leave this out.")
+        masks = self.tensors["run"].get("split")
+        if masks is None:  # format 1 saved none
+            masks = torch.stack(self.labelled_graph(data, overrides)[1][:3])
+        names = [*PARTS, ""]
+        part = masks.int().argmax(0).where(masks.any(0), len(PARTS))
+        return [names[number] for number in part.tolist()]
+
+    @contextmanager
+    def _finding_graph(self, data: Any) -> Iterator[None]:
+        if data is None and not self.on_disk:
+            raise InputError("This run's graph was a Python object, which is not saved. Give the graph as data.")
+        try:
+            yield
+        except InputError as error:
+            if data is None:
+                error.add_note("That is where the run found its graph. If it has moved, give it with --data.")
+            raise

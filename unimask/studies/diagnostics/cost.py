@@ -9,7 +9,7 @@ from unimask.engine.bundles import Fold, bundles
 from unimask.engine.options import Mode
 from unimask.engine.planner import Region, regions
 from unimask.engine.rows import Rows
-from unimask.masks.mask import Pair, Tiles
+from unimask.masks.tiles import Pair, Tiles
 from unimask.nn.options import ExpertOptions
 from unimask.nn.plans import needs_of
 from unimask.nn.scores import Shape

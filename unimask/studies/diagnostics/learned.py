@@ -11,11 +11,10 @@ from torch import Tensor
 
 from unimask.data import Graph
 from unimask.masks import REAL, Column, Label, Tile, sparse
-from unimask.masks.topology import adjacency
-from unimask.nn import Model
 from unimask.nn.explain import Explanation
 from unimask.studies.diagnostics.reach import Reach
 from unimask.studies.diagnostics.survey import mean
+from unimask.tasks import Model
 from unimask.training.loop import Epoch
 
 if TYPE_CHECKING:
@@ -46,15 +45,15 @@ class Learned:
 
     @cached_property
     def explanation(self) -> Explanation:
-        return Explanation(self.model)
+        return Explanation(self.model.backbone, self.model.begin())
 
     @cached_property
     def _outputs(self) -> tuple[np.ndarray, float]:
         """The class probabilities, and the similarity of what the classifier reads."""
         with torch.no_grad():
-            outputs = self.model.outputs(self.model.scene.wanted(), embeddings=True)
+            outputs = self.model.outputs(embeddings=True)
         assert outputs.embeddings is not None
-        return outputs.logits.softmax(1).cpu().numpy(), similarity(outputs.embeddings)
+        return outputs.fused.softmax(1).cpu().numpy(), similarity(outputs.embeddings)
 
     @cached_property
     def prediction(self) -> np.ndarray:
@@ -72,13 +71,15 @@ class Learned:
 
     @cached_property
     def degree(self) -> np.ndarray:
-        return sparse.row_counts(adjacency(self.graph)) - 1
+        return sparse.row_counts(self.graph.topology.adjacency) - 1
 
     @cached_property
     def homophily(self) -> np.ndarray:
         """The share of a node's class among its labelled neighbours."""
         everyone = np.arange(self.graph.nodes)
-        return Reach(Tile.of(adjacency(self.graph)), everyone, self.labels, len(self.graph.classes)).consistency()
+        return Reach(
+            Tile.of(self.graph.topology.adjacency), everyone, self.labels, len(self.graph.classes)
+        ).consistency()
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -159,9 +160,9 @@ class Learned:
         """A real node's id, a label supernode's class, a column supernode's value, or else the row's number."""
         if node_set == REAL:
             return self.graph.ids[row]
-        nodes = self.model.scene.node_sets[node_set]
+        nodes = self.model.structure.node_sets[node_set]
         if isinstance(nodes, Column):
-            members = self.model.scene.builder.members(node_set)
+            members = self.model.structure.builder.members(node_set)
             return str(self.graph.columns[nodes.name].flat[members.indices[members.indptr[row]]])
         return self.graph.classes[row] if isinstance(nodes, Label) else str(row)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from pandas import DataFrame
 
-from unimask.masks import Column, Metis, partition, picture
+from unimask.masks import Column, Metis, picture
 from unimask.studies.diagnostics import charts, tables
 from unimask.studies.diagnostics.inspection import Inspection
 from unimask.studies.diagnostics.tables import Json, Table
@@ -41,10 +41,10 @@ def cluster_order(inspection: Inspection) -> np.ndarray:
     builder = inspection.builder
     for name, nodes in builder.algebra.sets(*(figures.expression for figures in inspection.masks)).items():
         if isinstance(nodes, Metis):  # without its halo, which would put most nodes in an early part
-            return partition(inspection.graph, nodes.count)
+            return inspection.graph.topology.partition(nodes.count)
         if isinstance(nodes, Column):
             return picture.first_supernode(builder.members(name))
-    return picture.parts(inspection.graph)
+    return picture.parts(inspection.graph.topology)
 
 
 def _before_training(inspection: Inspection, found: Json) -> dict[str, list[Part]]:

@@ -42,12 +42,6 @@ class MaskFigures:
         return shown | {"regions": [asdict(region) for region in shown.pop("regions")]}
 
 
-def experts_of(config: Config) -> dict[str, ExpertOptions]:
-    """Each expert with the options that it has in the first step that uses it."""
-    steps = [step for tower in config.towers().values() for step in tower.steps.values()]
-    return {name: next(s.experts[name] for s in steps if name in s.experts) for name in config.model.experts}
-
-
 def survey(
     experts: dict[str, ExpertOptions], config: Config, builder: Builder, labels: np.ndarray
 ) -> tuple[list[MaskFigures], float | None]:

@@ -1,0 +1,150 @@
+"""The functions that build a module or a mask for a user's own training loop."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+
+from unimask.api import ConfigLike, Device
+from unimask.config.files import Overrides
+from unimask.config.load import load_config, load_data
+from unimask.data import Graph, load, split
+from unimask.errors import InputError
+from unimask.masks import Algebra, Mask
+from unimask.nn import Backbone
+from unimask.nn.arguments import check_count
+from unimask.nn.backbone import build_towers
+from unimask.nn.tower import InputSizes
+from unimask.plugins import load_installed
+from unimask.tasks import Binding, Model, Task
+from unimask.training.devices import pick_device
+from unimask.training.memory import check_weights_fit
+from unimask.training.randomness import seeded
+from unimask.training.runs import seed_range
+
+log = logging.getLogger(__name__)
+
+
+def build_backbone(
+    config: ConfigLike,
+    in_features: int,
+    edge_features: int = 0,
+    *,
+    classes: int | None = None,
+    overrides: Overrides = None,
+    seed: int | None = None,
+) -> Backbone:
+    """The network of a config without its classifier, for any graph: `net(x, edge_index, edge_attr, batch)`.
+
+    `classes` is the number of node classes in `y`; without it, each graph has as many as its `y` shows. A `seed` fixes
+    the weights and the random masks. Without one, the weights come from torch's generator, as any module's do.
+    """
+    from unimask.nn.edge_mask import EdgeMask
+
+    architecture = load_config(config, _NO_GRAPH, overrides).config
+    sizes = InputSizes(
+        features=check_count("in_features", in_features, 1),
+        edge_features=check_count("edge_features", edge_features, 0),
+        label_features=check_count("classes", classes or 0, 0),
+    )
+    check_weights_fit(lambda: Backbone(architecture, sizes, build_towers(architecture, sizes)))
+    with _drawing(seed):
+        towers = build_towers(architecture, sizes)
+    return Backbone(architecture, sizes, towers, seed=seed or 0, edge_mask=EdgeMask())
+
+
+def build_model(
+    config: ConfigLike,
+    data: Any = None,
+    *,
+    overrides: Overrides = None,
+    seed: int | None = None,
+    device: Device = "cpu",
+) -> Model:
+    """A backbone and a head that are bound to one graph: `model()` gives [nodes, outputs].
+
+    It sees the labels of `model.train_mask`: the graph's `train_mask`, or what `data.split` asks for. With neither it
+    sees none, since any node may be one that you test on. `seed` is as for `build_backbone`, and picks the split too.
+    """
+    _refuse_learned_features(data)
+    resolved, source, _ = load_config(config, data, overrides)
+    # The user's own loss reads their own `y`, so column i must be the label i.
+    graph = load(source, resolved.data.model_copy(update={"empty_classes": True}))
+    if not graph.outputs:
+        raise InputError(f"{graph.name}: has no labels, so the number of classes is unknown. Give it `y`.")
+    has_split = graph.splits or resolved.data.split
+    seen = split(graph, resolved.data, seed or 0).train if has_split else torch.zeros(graph.nodes, dtype=torch.bool)
+    task = Task.of(graph, resolved.data.task, graph.y[seen])
+    device = pick_device(device, resolved.engine.backend)
+    binding = Binding(resolved, graph, task, graph.with_labels_of(seen).y, seed=seed or 0, device=device)
+    if not has_split:
+        _say_that_labels_are_hidden(binding)
+    check_weights_fit(lambda: Model(binding))
+    with _drawing(seed):
+        model = Model(binding).to(device)
+    model.train_mask = graph.in_given_order(seen)
+    return model
+
+
+def build_mask(
+    expression: str,
+    data: Any = None,
+    *,
+    nodes: Mapping[str, Any] | None = None,
+    masks: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> Mask:
+    """The mask of an expression, for `attend`. `nodes` and `masks` are those sections of a config."""
+    load_installed()
+    algebra = Algebra.written(nodes, masks)
+    reads_labels = any(node_set.reads_labels for node_set in algebra.sets(expression).values())
+    source, options = load_data(data)
+    # The mask's rows are the user's, and its labels those that `run` would train on.
+    graph = load(source if reads_labels else _without_labels(source), options.model_copy(update={"node_order": "rows"}))
+    train = None
+    if reads_labels:
+        in_run = graph.in_id_order() if options.node_order == "id" else graph
+        train = in_run.in_given_order(split(in_run, options, seed).train)
+    return graph.builder(algebra, train, seed).mask(expression)
+
+
+_NO_GRAPH = Graph("", torch.empty(0, 0), torch.empty(2, 0, dtype=torch.int64), torch.empty(0, dtype=torch.int64), ())
+"""Stands in for the data of a backbone, so that no data set's preset applies."""
+
+
+def _drawing(seed: int | None) -> AbstractContextManager[None]:
+    return nullcontext() if seed is None else seeded(seed_range(seed, 1)[0])
+
+
+def _without_labels(source: Any) -> Any:
+    """A `Data` without its labels and splits, which may be for graphs or for edges. Other sources stay as they are."""
+    if not hasattr(source, "edge_index") or not hasattr(source, "to_dict"):
+        return source
+    from torch_geometric.data import Data
+
+    kept = {key: value for key, value in source.to_dict().items() if not _is_label_or_split(key)}
+    return Data(**kept | {"num_nodes": source.num_nodes})
+
+
+def _is_label_or_split(key: str) -> bool:
+    return key in ("y", "label", "labels", "split", "public_split") or key.endswith(("_mask", "_masks", "_idx"))
+
+
+def _refuse_learned_features(data: Any) -> None:
+    for name in "x", "edge_attr", "edge_weight":
+        features = getattr(data, name, None)
+        if isinstance(features, torch.Tensor) and features.requires_grad:
+            raise InputError(
+                f"build_model: the graph's {name} requires a gradient, and this model keeps a constant copy of it, so "
+                f"what made it would never train. Use unimask.build_backbone, or give {name}.detach()."
+            )
+
+
+def _say_that_labels_are_hidden(binding: Binding) -> None:
+    name = binding.graph.name
+    if any(binding.supernode_labels(node_set) is not None for node_set in binding.used_sets):
+        log.warning(f"{name} has no train_mask, so the label supernodes stay empty. Set one to fill them.")
+    if binding.architecture.model.label_input:
+        log.warning(f"{name} has no train_mask, so model.label_input has no label to show. Set one.")

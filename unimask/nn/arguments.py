@@ -1,0 +1,116 @@
+"""Checks of the tensors that a backbone is called with. Kernels trust their indices, so none may get past."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unimask.errors import InputError
+from unimask.masks import UNLABELLED, Topology
+
+MOST_CLASSES = 10_000
+
+
+def check_count(name: str, given: Any, least: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < least:
+        raise InputError(f"{name}: should be a whole number of {least} or more, not {given!r}.")
+    return int(given)
+
+
+def check_features(x: Tensor, width: int, like: Tensor) -> Tensor:
+    """x in the type of the weights, which under autocast may not be its own."""
+    if not (isinstance(x, Tensor) and x.dim() == 2 and x.shape[1] == width):
+        raise InputError(f"x: is {_described(x)}. Give a tensor of shape [nodes, {width}].")
+    return _floating("x", x, like)
+
+
+def check_edge_attr(edge_attr: Tensor | None, edges: int, width: int, like: Tensor) -> Tensor:
+    if isinstance(edge_attr, Tensor) and edge_attr.dim() == 1:
+        edge_attr = edge_attr[:, None]
+    if not (isinstance(edge_attr, Tensor) and edge_attr.shape == (edges, width)):
+        raise InputError(f"edge_attr: is {_described(edge_attr)}. Give a tensor of shape [{edges}, {width}].")
+    return _floating("edge_attr", edge_attr, like)
+
+
+def check_labels(y: Tensor, nodes: int, classes: int) -> Tensor:
+    if not (_is_whole(y) and y.shape in {(nodes,), (nodes, 1)}):
+        raise InputError(
+            f"y: is {_described(y)}. Give a class for each of the {nodes} nodes, or -1 where it is unknown."
+        )
+    y = y.flatten().long()
+    limit = classes or MOST_CLASSES
+    wrong = (y < UNLABELLED) | (y >= limit)
+    if wrong.any():
+        raise InputError(f"y: holds {int(y[wrong][0])}. Number the classes from 0 to {limit - 1}, and give others -1.")
+    return y
+
+
+def checked_topology(edge_index: Tensor, nodes: int, batch: Tensor | None, edge_weight: Tensor | None) -> Topology:
+    """A topology with its own copy of the arguments."""
+    if not (_is_whole(edge_index) and edge_index.dim() == 2 and len(edge_index) == 2):
+        raise InputError(f"edge_index: is {_described(edge_index)}. Give whole numbers of shape [2, edges].")
+    edges = _copy(edge_index, np.int64)
+    outside = (edges < 0) | (edges >= nodes)
+    if outside.any():
+        raise InputError(f"edge_index: names node {edges[outside][0]}, but x has the rows 0 to {nodes - 1}.")
+    topology = Topology(edges, graph_sizes(batch, nodes), _weights(edge_weight, edges.shape[1]))
+    check_graphs_apart(topology)
+    return topology
+
+
+def graph_sizes(batch: Tensor | None, nodes: int) -> np.ndarray:
+    if batch is None:
+        return np.array([nodes])
+    if not (_is_whole(batch) and batch.shape == (nodes,)):
+        raise InputError(f"batch: is {_described(batch)}. Give the graph of each of the {nodes} nodes.")
+    steps = np.diff(_copy(batch, np.int64))
+    if (steps < 0).any():
+        raise InputError("batch: is not in rising order. Give the nodes graph after graph, as PyG's Batch does.")
+    return np.diff(np.flatnonzero(steps) + 1, prepend=0, append=nodes)
+
+
+def check_graphs_apart(topology: Topology) -> None:
+    if topology.graphs == 1:
+        return
+    sources, targets = topology.batch[topology.edge_index]
+    if (sources != targets).any():
+        edge = int((sources != targets).argmax())
+        raise InputError(f"edge_index: edge {edge} joins two graphs of the batch. Remove it, or leave out `batch`.")
+
+
+def _weights(edge_weight: Tensor | None, edges: int) -> np.ndarray | None:
+    if edge_weight is None:
+        return None
+    if not (isinstance(edge_weight, Tensor) and edge_weight.shape == (edges,)):
+        raise InputError(f"edge_weight: is {_described(edge_weight)}. Give a number for each of the {edges} edges.")
+    weights = _copy(edge_weight.float(), np.float32)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("edge_weight: must be finite and not negative. Give signed numbers as `edge_attr`.")
+    return weights
+
+
+def _floating(name: str, values: Tensor, like: Tensor) -> Tensor:
+    if not values.is_floating_point():
+        raise InputError(f"{name}: is {values.dtype}. Embed categories first, or give numbers as {name}.float().")
+    if values.device != like.device:
+        raise InputError(f"{name}: is on {values.device}, and the module on {like.device}. Move one of them.")
+    return values.to_dense().to(like.dtype)
+
+
+def _copy(values: Tensor, dtype: type) -> np.ndarray:
+    return np.array(values.as_subclass(Tensor).numpy(force=True), dtype)
+
+
+def _is_whole(values: Any) -> bool:
+    if not isinstance(values, Tensor) or values.layout != torch.strided:
+        return False
+    return not values.is_floating_point() and values.dtype != torch.bool
+
+
+def _described(values: Any) -> str:
+    if values is None:
+        return "missing"
+    if isinstance(values, Tensor):
+        return f"{values.dtype} of shape {list(values.shape)}"
+    return f"a {type(values).__name__}"

@@ -1,0 +1,146 @@
+"""Biases: what an expert's `terms` add to its score, from an entry's kind, a supernode's size or the pair itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unimask.engine.bundles import Bundle
+from unimask.engine.operands import Activation, Operands
+from unimask.engine.patterns import Listed
+from unimask.errors import InputError
+from unimask.masks import REAL
+from unimask.masks.mask import degrees
+from unimask.masks.tiles import Tiles
+from unimask.nn.features import Features
+from unimask.nn.scores import Shape
+from unimask.nn.structure import Structure
+from unimask.nn.weights import Named, Weights
+from unimask.options import Component
+
+
+@dataclass(frozen=True)
+class Region:
+    """The entries of one kind that one kernel runs, as a bias sees them while a plan is made."""
+
+    structure: Structure
+    bundle: Bundle
+    tiles: Tiles  # of the whole kind
+    listed: Listed | None  # None where the entries are not listed, which a `per_entry` bias never meets
+
+    @cached_property
+    def ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry, the real node that reads and the one that is read. A supernode is -1."""
+        assert self.listed is not None
+        ids = {REAL: self.structure.ids(REAL)}
+        rows, columns = self.listed.entries()
+        return self.bundle.rows.pick(ids, -1)[rows], self.bundle.columns.pick(ids, -1)[columns]
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """For each entry, its place among the topology's `distinct_edges`."""
+        return self.structure.topology.distinct_edges.between(*self.ends)
+
+
+class Given(NamedTuple):
+    """What a bias sees in a forward pass."""
+
+    kind: int
+    prepared: Tensor  # what its `prepare` gave for this region
+    member_counts: Tensor | None  # [read]: how many nodes each stands for, if the bias `reads_sizes`
+    features: Features
+    activation: Activation
+
+
+class Bias(Component):
+    """An addition to the score. It changes the kernels' operands in `apply`, or a whole kind's scores in `offset`."""
+
+    needs_softmax: ClassVar[bool] = False
+    per_entry: ClassVar[bool] = False
+    """Whether each entry has a value of its own, so that the mask must be listed."""
+    reads_sizes: ClassVar[bool] = False
+
+    def weights(self, shape: Shape) -> Named:
+        return {}
+
+    def prepare(self, region: Region) -> Tensor | None:
+        """What follows from the graph alone. It is made once for each plan."""
+        return None
+
+    def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
+        return x
+
+    def offset(self, w: Weights, kind: int, prepared: Tensor) -> Tensor | None:
+        """What all of a row's scores of one kind share: [heads] or [readers, 1]."""
+        return None
+
+
+class KindBias(Bias, by="kind_bias"):
+    """Adds a learned number for each kind and head."""
+
+    needs_softmax = True
+
+    def weights(self, shape: Shape) -> Named:
+        return {"bias": nn.Parameter(torch.zeros(shape.kinds, shape.heads))}
+
+    def offset(self, w: Weights, kind: int, prepared: Tensor) -> Tensor:
+        return w.bias[kind]
+
+
+class KindScale(Bias, by="kind_scale"):
+    """Multiplies the query by a learned vector for each kind."""
+
+    def weights(self, shape: Shape) -> Named:
+        return {"scale": nn.Parameter(torch.ones(shape.kinds, shape.heads, shape.dim))}
+
+    def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
+        if x.q is None:
+            raise InputError("'kind_scale' scales queries, and this score has none. Use 'dot'.")
+        return x._replace(q=x.q * w.scale[given.kind])
+
+
+class KindBalance(Bias, by="kind_balance"):
+    """Subtracts the log of the row's entries of that kind."""
+
+    needs_softmax = True
+
+    def prepare(self, region: Region) -> Tensor:
+        counts = region.bundle.rows.pick(degrees([region.tiles], of_rows=True))
+        return -region.structure.tensor(counts.clip(1)).log()[:, None]
+
+    def offset(self, w: Weights, kind: int, prepared: Tensor) -> Tensor:
+        return prepared
+
+
+class KeySize(Bias, by="key_size"):
+    """Adds the log of the member count of the supernode that is read."""
+
+    needs_softmax = True
+    reads_sizes = True
+
+    def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
+        assert given.member_counts is not None
+        return x._replace(prior=given.member_counts if x.prior is None else given.member_counts * x.prior)
+
+
+class Edge(Bias, by="edge"):
+    """Adds a linear map of the edge's columns for each head, before any LeakyReLU, tanh or clamp."""
+
+    per_entry = True
+
+    def weights(self, shape: Shape) -> Named:
+        if not shape.edge_features:
+            raise InputError("'edge' needs edge columns, and this graph has none. Add some, or drop it.")
+        return {"map": nn.Linear(shape.edge_features, shape.heads, bias=False)}
+
+    def prepare(self, region: Region) -> Tensor:
+        return region.structure.index(region.edges)
+
+    def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
+        if given.activation == Activation.ONE:
+            raise InputError("this score has no term to add 'edge' to. Use 'additive' or 'dot'.")
+        entry = w.map(given.features.edge_means.index_select(0, given.prepared))
+        return x._replace(entry=entry if x.entry is None else x.entry + entry)

@@ -1,0 +1,256 @@
+"""The operations that a chain can name, and the links that they become."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from unimask.nn import chains
+from unimask.nn.chains import Activate, Chain, Link, Setting
+from unimask.nn.weights import Named, Weights
+from unimask.options import Component
+
+WIDEST = 64  # linear(k) and ffn(k)
+BEND, DROPOUT, RESIDUAL = range(3)  # the stages of `Activate`, in order
+
+
+class Operation(Component):
+    """A name in chains. A new one is a subclass, `class Silu(Operation, by="silu")`, with `apply`.
+
+    Its fields are its numbers, in order, as in `scale(0.5)`.
+    """
+
+    named_in = ("model",)
+
+    def weights(self, width: int) -> Named:
+        return {}
+
+    def apply(self, w: Weights, x: Tensor) -> Tensor:
+        """[rows, width] from [rows, width], each row by itself. `w.training` says whether the model trains."""
+        raise NotImplementedError(f"the operation '{self.by}' must define apply(self, w, x)")
+
+    def link(self, width: int, setting: Setting) -> Link | None:
+        """Its module, for an x of this width."""
+        return chains.Applied(self.apply, self.weights(width), width, self.text(setting))
+
+    def spelled_out(self) -> Sequence["Operation"]:
+        return [self]
+
+    def stage(self) -> int | None:
+        """Its place in an `Activate`, if it can be part of one. It then has `fill` in place of `link`."""
+        return None
+
+    def fill(self, link: Activate, setting: Setting) -> None:
+        raise NotImplementedError
+
+    def text(self, setting: Setting) -> str:
+        numbers = [str(value) for name, value in self if name in self.model_fields_set]
+        return f"{self.by}({', '.join(numbers)})" if numbers else self.by
+
+
+def build_chain(operations: Sequence[Operation], width: int, setting: Setting) -> Chain:
+    """The modules for an x of this width. A run such as `relu, dropout, add` becomes one link."""
+    links: list[Link] = []
+    for run in _runs([part for operation in operations for part in operation.spelled_out()]):
+        entering = links[-1].width if links else width
+        if run[0].stage() is None:
+            link = run[0].link(entering, setting)
+        else:
+            link = Activate(entering, ", ".join(operation.text(setting) for operation in run))
+            for operation in run:
+                operation.fill(link, setting)
+        if link is not None:
+            links.append(link)
+    return Chain(links, width)
+
+
+def _runs(operations: list[Operation]) -> list[list[Operation]]:
+    runs: list[list[Operation]] = []
+    before = None
+    for operation in operations:
+        stage = operation.stage()
+        if stage is not None and before is not None and before < stage:
+            runs[-1].append(operation)
+        else:
+            runs.append([operation])
+        before = stage
+    return runs
+
+
+class MixHere(Operation, by="mix"):
+    """The router over the experts. It stands once, in a block."""
+
+
+class LinearMap(Operation, by="linear"):
+    """A linear map with a bias."""
+
+    k: float = Field(1.0, gt=0, le=WIDEST)
+    """The width of the result, as a multiple of `model.width`."""
+
+    def link(self, width: int, setting: Setting) -> Link:
+        return chains.Linear(width, max(1, round(self.k * setting.width)))
+
+
+class Norm(Operation, by="norm"):
+    """The norm that the option `norm` names."""
+
+    def link(self, width: int, setting: Setting) -> Link | None:
+        if setting.norm == "none":
+            return None
+        if setting.norm == "batch":
+            return chains.BatchNorm(width)
+        return chains.RowNorm(width, centre=setting.norm == "layer")
+
+
+class Relu(Operation, by="relu"):
+    """max(x, 0)."""
+
+    def stage(self) -> int:
+        return BEND
+
+    def fill(self, link: Activate, setting: Setting) -> None:
+        link.slopes = (1.0, 0.0)
+
+
+class LeakyRelu(Relu, by="leaky_relu"):
+    """x above zero, and a share of it below."""
+
+    slope: float = 0.01
+    """That share."""
+
+    def fill(self, link: Activate, setting: Setting) -> None:
+        link.slopes = (1.0, self.slope)
+
+
+class Elu(Operation, by="elu"):
+    """x above zero, and exp(x) - 1 below."""
+
+    def apply(self, w: Weights, x: Tensor) -> Tensor:
+        return F.elu(x)
+
+
+class Gelu(Operation, by="gelu"):
+    """x times the normal distribution function of x."""
+
+    def apply(self, w: Weights, x: Tensor) -> Tensor:
+        return F.gelu(x)
+
+
+class Sigmoid(Operation, by="sigmoid"):
+    """1 / (1 + exp(-x))."""
+
+    def apply(self, w: Weights, x: Tensor) -> Tensor:
+        return x.sigmoid()
+
+
+class Scale(Operation, by="scale"):
+    """c x."""
+
+    c: float
+    """The factor."""
+
+    def stage(self) -> int:
+        return BEND
+
+    def fill(self, link: Activate, setting: Setting) -> None:
+        link.slopes = (self.c, self.c)
+
+
+class Dropout(Operation, by="dropout"):
+    """Dropout, in training."""
+
+    p: float | None = Field(None, ge=0, lt=1)
+    """The rate. Left out: the option `dropout`."""
+
+    def stage(self) -> int:
+        return DROPOUT
+
+    def fill(self, link: Activate, setting: Setting) -> None:
+        link.rate = self._rate(setting)
+
+    def text(self, setting: Setting) -> str:
+        return f"dropout({self._rate(setting):g})"
+
+    def _rate(self, setting: Setting) -> float:
+        return setting.dropout if self.p is None else self.p
+
+
+class Add(Operation, by="add"):
+    """x + c R, where the option `residual` says what R is."""
+
+    c: float = 1.0
+    """The factor."""
+
+    def stage(self) -> int:
+        return RESIDUAL
+
+    def fill(self, link: Activate, setting: Setting) -> None:
+        link.adds = setting.residual
+        link.share = self.c
+        if setting.residual == "linear":
+            link.residual = nn.Linear(setting.input, link.width)
+        elif setting.residual != "none":
+            added = setting.input if setting.residual == "identity" else setting.first
+            setting.require_equal("'add'", link.width, added)
+
+    def text(self, setting: Setting) -> str:
+        return f"add({setting.residual})" if self.c == 1 else f"add({self.c:g} x {setting.residual})"
+
+
+class FeedForward(Operation, by="ffn"):
+    """linear(k), relu, dropout, linear, dropout."""
+
+    k: float = Field(2.0, gt=0, le=WIDEST)
+    """The inner width, as a multiple of `model.width`."""
+
+    def spelled_out(self) -> list[Operation]:
+        return [LinearMap(k=self.k), Relu(), Dropout(), LinearMap(), Dropout()]
+
+
+class Nested(Operation):
+    """An operation around a chain, written `{name: [...]}`."""
+
+    branch: ClassVar[type[chains.Branch]]
+
+    chain: tuple[Any, ...]
+    """The inner chain, C."""
+
+    def link(self, width: int, setting: Setting) -> Link:
+        inner = build_chain(self.chain, self._inner_width(width, setting), setting)
+        setting.require_equal(f"'{self.by}'", width, inner.width)
+        return self.branch(self.by, inner)
+
+    def _inner_width(self, width: int, setting: Setting) -> int:
+        return width
+
+
+class Skip(Nested, by="skip"):
+    """x + C(x)."""
+
+    branch = chains.SkipBranch
+
+    def stage(self) -> int | None:
+        return BEND if self.chain == (Relu(),) else None
+
+    def fill(self, link: Activate, setting: Setting) -> None:
+        link.slopes = (2.0, 1.0)  # x + relu(x)
+
+    def text(self, setting: Setting) -> str:
+        return "skip[relu]"
+
+
+class Times(Nested, by="times"):
+    """x * C(h), with h the step's input."""
+
+    branch = chains.TimesBranch
+
+    def _inner_width(self, width: int, setting: Setting) -> int:
+        return setting.input
+
+
+class Blend(Nested, by="blend"):
+    """b x + (1 - b) C(x), where b is the sigmoid of a learned vector that starts at 0."""
+
+    branch = chains.BlendBranch

@@ -1,0 +1,23 @@
+"""What is predicted: each task's loss and predictions, the metrics, and a model that is bound to one graph."""
+
+from unimask.tasks import class_metrics, number_metrics
+from unimask.tasks.binding import Binding
+from unimask.tasks.classification import Classification
+from unimask.tasks.metric import Metric
+from unimask.tasks.model import Model, Outputs
+from unimask.tasks.multilabel import MultiLabel
+from unimask.tasks.regression import Regression
+from unimask.tasks.task import Task
+
+__all__ = [
+    "Binding",
+    "Classification",
+    "Metric",
+    "Model",
+    "MultiLabel",
+    "Outputs",
+    "Regression",
+    "Task",
+    "class_metrics",
+    "number_metrics",
+]

@@ -1,0 +1,64 @@
+"""A metric: one number for how good predictions are, and which way is better."""
+
+import math
+from typing import ClassVar
+
+from torch import Tensor
+
+from unimask.errors import InputError
+from unimask.options import Component
+
+
+class Metric(Component):
+    """A new metric is a subclass, `class MedianError(Metric, by="median_error")`, with `compute`."""
+
+    named_in = ("data.metric",)
+
+    label_types: ClassVar[tuple[str, ...]]
+    """The label types that it scores: `class`, `number`, `multilabel`."""
+    higher_is_better: ClassVar[bool]
+    is_share: ClassVar[bool] = False
+    """Whether it runs from 0 to 1 and is shown in percent. Otherwise it is shown as it is."""
+    title: ClassVar[str] = ""
+    """Its name in tables. Default: its name in configs."""
+
+    def __init_subclass__(cls, by: str | None = None) -> None:
+        for name in "label_types", "higher_is_better":
+            if by and not hasattr(cls, name):
+                raise InputError(f"the metric {cls.__name__} must set {name}. It decides which epoch is kept.")
+        if by and "title" not in vars(cls):
+            cls.title = by
+        super().__init_subclass__(by=by)
+
+    def compute(self, predictions: Tensor, labels: Tensor) -> Tensor:
+        """The score, or NaN where the labels leave it undefined.
+
+        `predictions` is [rows, outputs] in float64: logits, or numbers in the label's own units. `labels` is [rows]
+        for one class each, and otherwise [rows, outputs] with NaN for an empty cell. On a GPU it runs inside a CUDA
+        graph, if no shape depends on the values.
+        """
+        raise NotImplementedError(f"the metric '{self.by}' must define compute(self, predictions, labels)")
+
+    def score(self, predictions: Tensor, labels: Tensor) -> float | None:
+        value = float(self.compute(predictions.double(), labels)) if len(labels) else math.nan
+        return value if math.isfinite(value) else None
+
+    def merit(self, value: float) -> float:
+        """The score, signed so that more is better. All that picks a best epoch, seed or trial compares these."""
+        return value if self.higher_is_better else -value
+
+    def show(self, value: float) -> str:
+        """The number in a table: a share in percent, and anything else to four digits."""
+        if self.is_share:
+            return f"{100 * value:.2f}"
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}".rstrip(".")
+
+    def say(self, value: float) -> str:
+        """The number in a sentence."""
+        return f"{self.show(value)}%" if self.is_share else self.show(value)
+
+    @classmethod
+    def for_labels(cls, label_type: str) -> dict[str, "Metric"]:
+        """The built-in metrics that score this type of label."""
+        members = cls.choices.items()
+        return {name: member() for name, member in members if member.built_in() and label_type in member.label_types}
