@@ -60,6 +60,13 @@ def test_cells_that_may_be_sets_are_a_question(tables, cells):
     assert tables({"label": cells}, label_type="multilabel").y[0].sum() == 2
 
 
+def test_numbered_classes_in_sets(tables):
+    cells = [*map(str, range(30)), "1;2"]
+    assert tables({"label": cells}).y[-1].nonzero().ravel().tolist() == [1, 2]
+    with pytest.raises(InputError, match="'1,2' may be a number or several classes"):
+        tables({"label": [*cells[:-1], '"1,2"']})
+
+
 def test_a_comma_in_a_name_is_no_set(tables):
     assert tables({"label": ['"Salem, OR"', '"Bend, OR"']}).classes == ("Bend, OR", "Salem, OR")
 

@@ -64,6 +64,7 @@ def test_one_wrong_end_does_not_hand_the_ids_to_a_row_number(load):
         {"who": SOURCE, "weight": COUNTS, "whom": TARGET},
         {"who": SOURCE, "whom": TARGET, "calls": COUNTS},
         {"index": np.arange(150), "who": SOURCE, "whom": TARGET},
+        {"call_id": np.arange(150), "who": SOURCE, "whom": TARGET},
         {"kind": ["call"] * 150, "who": SOURCE, "whom": TARGET},
         {"start": ["2024-01-01"] * 150, "end": ["2024-02-01"] * 150, "who": SOURCE, "whom": TARGET},
         {"who": SOURCE, "whom": TARGET, "feature1": COUNTS, "feature2": COUNTS[::-1]},
@@ -109,6 +110,18 @@ def test_an_adjacency_matrix_is_refused(load, labelled):
     rows = [["", *ROWS], *np.column_stack([ROWS, matrix])] if labelled else matrix
     with pytest.raises(InputError, match="adjacency matrix"):
         load(NODES, "\n".join(",".join(map(str, row)) for row in rows))
+
+
+def test_edges_in_rows_or_as_lists_of_neighbours_are_refused(load):
+    with pytest.raises(InputError, match="sources in one row"):
+        load(NODES, "\n".join(",".join(map(str, row)) for row in (SOURCE, TARGET)))
+    with pytest.raises(InputError, match="each node's neighbours"):
+        load(NODES, "\n".join(",".join(map(str, [node, *TARGET[node == SOURCE]])) for node in set(SOURCE)))
+
+
+def test_a_node_table_without_ids(load):
+    with pytest.raises(InputError, match="no column holds the ids"):
+        load({"size": REST["size"].round(2) + 0.001, "label": REST["label"]}, {"source": SOURCE, "target": TARGET})
 
 
 def test_a_sorted_list_may_begin_with_the_edge_0_1(load):

@@ -6,6 +6,7 @@ from itertools import permutations, product
 from unimask.data.encoder import Encoder
 from unimask.data.options import DataOptions
 from unimask.data.tables.ids import ROW_NUMBER_NAME, IdColumn
+from unimask.data.tables.layouts import refuse_other_layouts
 from unimask.data.tables.table import TextTable, plain, some, words
 from unimask.data.tables.values import canonical
 from unimask.errors import InputError
@@ -14,7 +15,7 @@ END_NAMES = (("source", "target"), ("src", "dst"), ("from", "to"))
 """Columns of just these names are the ends, whatever they hold."""
 DIRECTION_WORDS = (
     *END_NAMES,
-    *product(("src", "source", "origin"), ("dest", "destination", "tgt", "trg")),
+    *product(("src", "source", "origin", "orig"), ("dest", "destination", "tgt", "trg")),
     *product(("sender",), ("receiver", "recipient")),
     ("start", "end"),
     ("head", "tail"),
@@ -22,6 +23,10 @@ DIRECTION_WORDS = (
     ("parent", "child"),
     ("caller", "callee"),
     ("follower", "followee"),
+    ("payer", "payee"),
+    ("buyer", "seller"),
+    ("lender", "borrower"),
+    ("winner", "loser"),
 )
 """Names that differ only in such a pair, as `:START_ID` and `:END_ID`, are the ends if their cells are ids."""
 ORDER_WORDS = (("u", "v"), ("i", "j"), ("1", "2"), ("a", "b"), ("left", "right"))
@@ -67,8 +72,8 @@ class EndChooser:
         columns = edges.others([])
         if None not in self.given or (encoder and encoder.reads_by_position):
             return self._complete(columns)
-        self._refuse_a_matrix(columns)
-        possible = [column for column in columns if not _is_no_end(edges.names[column])]
+        refuse_other_layouts(edges, columns, nodes=self.candidates[0].nodes.rows)
+        possible = [column for column in columns if not self._is_no_end(column)]
         if len(columns) <= 2 or len(possible) < 2:
             return self._complete(columns)
         if edges.headed and (named := self._named_pair(possible)):
@@ -93,6 +98,14 @@ class EndChooser:
     def _spread(self, column: int) -> int:
         """Counts and codes pass for ids too, but they repeat a few values where ends range over the nodes."""
         return len(set(self.cells(column)))
+
+    def _is_no_end(self, column: int) -> bool:
+        """Whether a column is named as an amount or a row number, or holds the edges' own ids."""
+        name = self.edges.names[column]
+        if AMOUNT_NAME.search(plain(name)) or ROW_NUMBER_NAME.fullmatch(plain(name)):
+            return True
+        is_like_a_key = "id" in words(name) and self._spread(column) == len(self.cells(column))
+        return is_like_a_key and self.edges.rows > 2 * len(self.candidates[0].text) and self._fit(column) < 0.5
 
     def _named_pair(self, columns: list[int]) -> list[int] | None:
         names = {column: words(self.edges.names[column]) for column in columns[:MAX_NAMED]}
@@ -139,21 +152,6 @@ class EndChooser:
         names = [f"'{self.edges.names[column]}'" for column in fitting]
         raise self._question(f"the cells of {some(names)} all pass for node ids")
 
-    def _refuse_a_matrix(self, columns: list[int]) -> None:
-        edges = self.edges
-        nodes = self.candidates[0].nodes.rows
-        is_square = len(columns) >= 3 and abs(len(columns) - edges.rows) <= 1
-        if not is_square or (len(columns) not in (nodes, nodes + 1) and len(columns) < 20):
-            return
-        cells = {cell for column in edges.sample(columns[1:], 20) for cell in map(canonical, column)}
-        is_numeric = all(re.fullmatch(r"(?i)[-+\d.,e]*|true|false|nan?", cell) for cell in cells)
-        if cells <= {"", "0", "1"} or (is_numeric and len(columns) > 5):
-            raise InputError(
-                f"{edges.place}: has {edges.rows:,} rows and {len(columns):,} columns, and looks like an adjacency "
-                "matrix. Write one row for each edge, as numpy.argwhere(matrix) gives them. If it is such a list "
-                "already, set data.source and data.target."
-            )
-
     def refuse_two_kinds(self, ends: list[int], ids: IdColumn) -> None:
         """Users and movies are often both numbered from 1, and movie 7 is not user 7."""
         names = [self.edges.names[end] for end in ends]
@@ -172,10 +170,6 @@ def _differences(first: list[str], second: list[str]) -> list[tuple[str, str]]:
     if len(first) != len(second):
         return []
     return [(one, other) for one, other in zip(first, second, strict=True) if one != other]
-
-
-def _is_no_end(name: str) -> bool:
-    return bool(AMOUNT_NAME.search(plain(name)) or ROW_NUMBER_NAME.fullmatch(plain(name)))
 
 
 def _are_two_kinds(names: list[str], id_name: str) -> bool:

@@ -61,7 +61,11 @@ def _from_one_column(column: LabelCells, options: DataOptions) -> Labels:
         return _from_several_columns([column], label_type)
     column.ask_about_markers(words=True)  # only here, since among numbers NA is a gap for certain
     if label_type == "class":
-        return _classes(column, asked_for=options.label_type is not None)
+        labels = _classes(column, asked_for=options.label_type is not None)
+        if options.label_type is None and column.holds_numbers and len(labels.classes) > 2:
+            note = "label: these numbers are read as classes. If they are amounts, set data.label_type=number"
+            return replace(labels, notes=(*labels.notes, note))
+        return labels
     return _sets(column)
 
 
@@ -77,6 +81,16 @@ def _infer_type(column: LabelCells) -> LabelType:
         return "class"
     if named & AMOUNT_WORDS and not named & CLASS_WORDS:
         return "number"
+    are_lists = all(re.fullmatch(r"\d+(,\d+)*", cell) for cell in column.spellings)
+    if (
+        are_lists
+        and named & CLASS_WORDS
+        and (example := next((cell for cell in column.spellings if "," in cell), None))
+    ):
+        raise InputError(
+            f"{column.place}: {example!r} may be a number or several classes. "
+            "Set data.label_type to number or multilabel."
+        )
     has_fractions = (distinct % 1 != 0).any()
     if has_fractions and named & CLASS_WORDS and len(distinct) <= FEW_CLASSES and np.median(counts) >= 5:
         raise InputError(

@@ -72,13 +72,13 @@ class Judge:
         if not codes.any():
             return Verdict.FAIR
         numbers = self._numbers(cells)
-        filled = cells.filled[self.rows]
+        filled = cells.filled[self.rows] if numbers is None else ~np.isnan(numbers)
         if self.labels.label_type == "class":
             return self._against_classes(cells, codes, numbers, filled, self.y)
 
         verdicts = [self._against_classes(cells, codes, None, filled, self.sets)]
         # Of many classes, only the one that goes with the column most can be the one that it copies.
-        amounts = np.nan_to_num(numbers) if numbers is not None and np.isfinite(numbers[filled]).all() else codes
+        amounts = codes if numbers is None else np.nan_to_num(numbers)
         for view in (amounts, filled) if not filled.all() else (amounts,):
             closest = self.y[:, np.abs((view - view.mean()) @ self.directions).argmax()]
             known = ~np.isnan(closest)

@@ -8,7 +8,7 @@ import pandas as pd
 from unimask.data.encoder import Encoder
 from unimask.data.options import DataOptions
 from unimask.data.tables.ends import EndChooser
-from unimask.data.tables.ids import IdColumn, choose_ids, id_candidates, refuse_totals
+from unimask.data.tables.ids import Claim, IdColumn, choose_ids, id_candidates, refuse_totals
 from unimask.data.tables.table import TextTable
 from unimask.data.tables.values import canonical
 from unimask.errors import InputError
@@ -32,7 +32,13 @@ def link(nodes: TextTable, edges: TextTable, options: DataOptions, encoder: Enco
     candidates = id_candidates(nodes, edges, options, encoder.id if encoder else None)
     chooser = EndChooser(edges, candidates, options)
     ends = chooser.choose(encoder)
-    ids = choose_ids(candidates, [cell for end in ends for cell in chooser.cells(end)])
+    sample = [cell for end in ends for cell in chooser.cells(end)]
+    ids = choose_ids(candidates, sample)
+    if ids.mistake and sample and ids.claim < Claim.THE_ID and ids.share_of(sample) < 0.5:
+        raise InputError(
+            f"{nodes.place}: no column holds the ids that the edges name, such as {sample[0][:80]!r}. "
+            "Add one, or set data.id, data.source and data.target."
+        )
     if ids.mistake:
         raise ids.mistake
     if encoder is None:

@@ -57,7 +57,9 @@ def read_text(path: Path, encoding: str | None) -> str:
         return ""
     decoded = UnicodeDammit(content, user_encodings=allowed)  # a byte-order mark comes first
     text = decoded.unicode_markup or ""
-    is_guess = decoded.original_encoding not in (*map(str.lower, allowed), "utf-8", "utf-16le", "utf-16be")
-    if "\0" in text or decoded.contains_replacement_characters or is_guess:
+    is_guess = not str(decoded.original_encoding).startswith((*map(str.lower, allowed), "utf"))
+    if "\0" in text:
+        raise InputError(f"{path}: is not text, as it holds NUL bytes. Save it as UTF-8 CSV, or set data.encoding.")
+    if decoded.contains_replacement_characters or is_guess:
         raise InputError(f"{path}: is not text in a known encoding. Save it as UTF-8 CSV, or set data.encoding.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

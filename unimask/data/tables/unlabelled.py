@@ -38,8 +38,8 @@ class LabelCells:
 
     @cached_property
     def holds_numbers(self) -> bool:
-        """Whether the labels are numbers, as against words such as yes, or codes such as 007."""
-        if any(re.fullmatch(r"0\d+", cell) for cell in self.spellings):
+        """Whether the labels are numbers, as against words such as yes, codes such as 007 or sets such as 1;2."""
+        if any(re.fullmatch(r"0\d+|.*[;|].*", cell) for cell in self.spellings):
             return False
         numbers = self.cells.numbers[~self.missing]
         has_words = not all(re.search(r"\d", cell) for cell in self.spellings)
