@@ -5,7 +5,7 @@ import torch
 from unimask.config.load import load_config
 from unimask.config.zoo import ZOO
 from unimask.data import Graph
-from unimask.nn import Model, Scene
+from unimask.tasks import Binding, Model, Task
 
 MODELS = sorted(str(path.relative_to(ZOO).with_suffix("")) for path in ZOO.rglob("*.yaml"))
 SHAPE = {"model.width": 16, "model.heads": 2}
@@ -23,12 +23,30 @@ def training_nodes(on):
     return torch.arange(on.nodes) % 2 == 0
 
 
+def binding(config, on, train, **options):
+    """Without `train` nodes, it sees no label."""
+    task = Task.of(on, labels=None if train is None else on.y[train])
+    return Binding(config, on, task, None if train is None else on.with_labels_of(train).y, **options)
+
+
+def tower(model, number=0):
+    return model.backbone.towers.values()[number]
+
+
+def classifier(model, number=0):
+    return model.head.classifiers.values()[number]
+
+
+def embeddings(model):
+    return model.outputs(embeddings=True).embeddings
+
+
 def model(config, on, **overrides):
     """In evaluation mode, with every weight random: gates and biases that start at zero would hide mistakes."""
     overrides = SHAPE | {key.replace("__", "."): value for key, value in overrides.items()}
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        built = Model(Scene(load_config(config, None, overrides).config, on, training_nodes(on)))
+        built = Model(binding(load_config(config, None, overrides).config, on, training_nodes(on)))
         for name, tensor in built.state_dict().items():
             if tensor.is_floating_point() and "codebooks" not in name:
                 tensor.add_(0.3 * torch.rand_like(tensor) - 0.15)
