@@ -15,6 +15,7 @@ from unimask.errors import InputError
 from unimask.masks import partitions
 from unimask.training.devices import pick_device
 from unimask.training.folder import claim, open_run
+from unimask.training.identity import graph_hash
 from unimask.training.migrations import with_meaning_of_format_1
 from unimask.training.ranks import Ranks
 from unimask.training.results import Result
@@ -73,7 +74,9 @@ def run(
         if folder:
             folder.prepare(resolved, graph, seeds, str(device), on_disk=source is None, ranks=ranks.count)
         if ranks.count > 1:
-            ranks.require_same(graph=graph.fingerprint, seeds=seeds, config=resolved.model_dump(exclude={"data"}))
+            ranks.require_same(
+                graph=graph_hash(resolved, graph), seeds=seeds, config=resolved.model_dump(exclude={"data"})
+            )
         return train(resolved, graph, seeds, device, folder=folder, on_epoch=on_epoch, preset=preset, ranks=ranks)
 
 

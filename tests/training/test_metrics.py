@@ -4,7 +4,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics as sklearn
-
 from unimask.training.metrics import per_class, score
 
 

@@ -84,6 +84,8 @@ class Graph:
     """Lines that say what was inferred."""
     own: bool = True
     """False for the named sets and the demo."""
+    lists_both_ways: bool = False
+    """Whether the source would list both directions of an undirected edge, as a PyG `Data` does and a file need not."""
     rows: Tensor | None = field(default=None, repr=False)
     """[nodes], int64: the row at which each node stood in the user's data. None unless `in_id_order` moved nodes."""
 

@@ -174,6 +174,7 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None) -> Gra
         notes=[] if encoder else keys.notes(used=[*per_node, "label_type", "targets"]),
         name=name_of(data),
         own=origin.own if origin else True,
+        lists_both_ways=True,
         given_ids=None if ids is None else [str(name) for name in ids],
         columns={renamed.get(key, key): values for key, values in per_node.items()},
     )

@@ -4,13 +4,14 @@ from unimask.tasks import class_metrics, number_metrics
 from unimask.tasks.binding import Binding
 from unimask.tasks.classification import Classification
 from unimask.tasks.metric import Metric
-from unimask.tasks.model import Model, Outputs
+from unimask.tasks.model import BoundModel, Model, Outputs
 from unimask.tasks.multilabel import MultiLabel
 from unimask.tasks.regression import Regression
 from unimask.tasks.task import Task
 
 __all__ = [
     "Binding",
+    "BoundModel",
     "Classification",
     "Metric",
     "Model",

@@ -38,6 +38,7 @@ class Binding:
         self.architecture = architecture
         self.graph = graph
         self.task = task
+        self.labels = labels
         self.seed = seed
         self.chunk_rows = chunk_size(graph.nodes, chunk_rows)
         self.saved_supernodes = dict(saved_supernodes or {})

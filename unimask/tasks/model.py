@@ -54,27 +54,14 @@ class Head(nn.Module):
         return torch.stack([outputs * share for outputs, share in zip(towers, self.shares, strict=True)]).sum(0)
 
 
-class Model(nn.Module):
-    """`model()` gives [nodes, outputs] for its graph: logits, or numbers in the label's own units."""
+class BoundModel(nn.Module):
+    """What a trainer trains. `model()` gives [nodes, outputs]: logits, or numbers in the label's own units."""
 
     def __init__(self, binding: Binding) -> None:
         super().__init__()
-        architecture = binding.architecture
-        towers = {}
-        classifiers = {}
-        for name, layout in architecture.towers().items():
-            towers[name] = Tower(layout, architecture, binding.sizes)
-            classifiers[name] = Linear(towers[name].width, binding.task.width(binding.graph))
-        shares = [tower.layout.options.share for tower in towers.values()]
         self.binding = binding
-        self.backbone = Backbone(architecture, binding.sizes, towers, seed=binding.seed)
-        self.head = Head(classifiers, shares, by_confidence=architecture.model.fuse == "confidence")
-
-    @property
-    def structure(self) -> Structure:
-        """That of the whole graph, where the weights are."""
-        self.binding.follow(self.backbone.placement)
-        return self.binding.structure
+        self.train_mask: Tensor | None = None
+        """From `build_model`: the nodes whose labels it sees, in the order of the user's rows."""
 
     def forward(self) -> Tensor:
         outputs = self.outputs().fused
@@ -84,7 +71,43 @@ class Model(nn.Module):
     def outputs(
         self, wanted: Rows | None = None, structure: Structure | None = None, *, embeddings: bool = False
     ) -> Outputs:
-        """The wanted rows (default: the real nodes) of the graph or of a cut, and no more work than they need."""
+        """The wanted rows (default: the real nodes) of the graph or of a cut."""
+        raise NotImplementedError
+
+    def parameter_groups(self, weight_decay: float) -> list[dict[str, Any]]:
+        """For an optimizer."""
+        return [{"params": list(self.parameters()), "weight_decay": weight_decay}]
+
+    def supernode_states(self) -> dict[str, Tensor]:
+        """What it needs, beside its weights, to predict on a graph without labels."""
+        return {}
+
+
+class Model(BoundModel):
+    """The backbone and the head of a config."""
+
+    def __init__(self, binding: Binding) -> None:
+        super().__init__(binding)
+        architecture = binding.architecture
+        towers = {}
+        classifiers = {}
+        for name, layout in architecture.towers().items():
+            towers[name] = Tower(layout, architecture, binding.sizes)
+            classifiers[name] = Linear(towers[name].width, binding.task.width(binding.graph))
+        shares = [tower.layout.options.share for tower in towers.values()]
+        self.backbone = Backbone(architecture, binding.sizes, towers, seed=binding.seed)
+        self.head = Head(classifiers, shares, by_confidence=architecture.model.fuse == "confidence")
+
+    @property
+    def structure(self) -> Structure:
+        """That of the whole graph, where the weights are."""
+        self.binding.follow(self.backbone.placement)
+        return self.binding.structure
+
+    def outputs(
+        self, wanted: Rows | None = None, structure: Structure | None = None, *, embeddings: bool = False
+    ) -> Outputs:
+        """It does no more work than the wanted rows need."""
         with self.backbone.running():
             run = self.begin(structure)
             chunk_rows = None

@@ -1,6 +1,5 @@
 """The run folder. Its format is a promise: every later release must open it (see docs/runs.md)."""
 
-import json
 import logging
 import platform
 import re
@@ -14,8 +13,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from unimask import plugins
 from unimask.config.merge import Tree
 from unimask.config.mistakes import validated
@@ -26,16 +23,17 @@ from unimask.errors import InputError
 from unimask.masks import partitions
 from unimask.tasks import Metric
 from unimask.training.files import FORMAT, Groups, read_json, read_tensors, reading, write, write_json, write_tensors
+from unimask.training.identity import difference, graph_hash, identity, inputs_hash, run_identity
+from unimask.training.locks import LOCK, locked
 from unimask.training.loop import Epoch, Trainer
 from unimask.training.migrations import manifest_from_format_1, tensors_from_format_1
 from unimask.training.results import SeedResult
-from unimask.training.trained import Trained, inputs_fingerprint
+from unimask.training.trained import Trained
 
 log = logging.getLogger(__name__)
 
 MANIFEST, CONFIG, VOCABULARY, RESULTS = "run.json", "config.yaml", "vocabulary.json", "results.json"
 WEIGHTS, CURVES, RESULT, CHECKPOINT = "weights.safetensors", "curves.csv", "result.json", "checkpoint.safetensors"
-LOCK = ".unimask.lock"
 
 CHECKPOINT_SECONDS = 5.0
 CHECKPOINT_SHARE = 0.02
@@ -65,27 +63,20 @@ def fresh_folder(config: str, data: str | None) -> Iterator[Path]:
 
 @contextmanager
 def claim(path: Path, resume: bool) -> Iterator["RunFolder"]:
-    """The folder, for this process alone. The system frees the lock however the process ends."""
-    new, lock = not path.exists(), FileLock(path / LOCK, blocking=False)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{path}: another process is writing this run. Wait for it, or use another --out.") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be a run folder: {error.strerror}. Use another --out.") from None
-    try:
-        yield RunFolder(path, resume)
-    except (KeyboardInterrupt, OSError) as error:
-        error.add_note(f"To go on, repeat the command with --out {path} --resume")
-        raise
-    finally:
-        if not (path / MANIFEST).exists():  # A mistake in the input leaves nothing behind.
-            with suppress(OSError):
-                (path / LOCK).unlink()
-                if new:
-                    path.rmdir()
-        lock.release()
+    """The folder, for this process alone."""
+    is_new = not path.exists()
+    with locked(path, "run"):
+        try:
+            yield RunFolder(path, resume)
+        except (KeyboardInterrupt, OSError) as error:
+            error.add_note(f"To go on, repeat the command with --out {path} --resume")
+            raise
+        finally:
+            if not (path / MANIFEST).exists():  # A mistake in the input leaves nothing behind.
+                with suppress(OSError):
+                    (path / LOCK).unlink()
+                    if is_new:
+                        path.rmdir()
 
 
 class RunFolder:
@@ -122,8 +113,8 @@ class RunFolder:
             "metric": graph.metric,
             "graph": {
                 "name": graph.name,
-                "fingerprint": graph.fingerprint,
-                "inputs_fingerprint": inputs_fingerprint(graph),
+                "fingerprint": graph_hash(config, graph),
+                "inputs_fingerprint": inputs_hash(config, graph),
                 "on_disk": on_disk,
             },
             "plugins": plugins.provided(plugins.used_by(config)),
@@ -135,10 +126,12 @@ class RunFolder:
         saved = self._saved
         saved_config = self._saved_config
         with reading(self.path / MANIFEST):
-            theirs = _identity(saved_config, saved["seed"], saved["graph"]["fingerprint"])
+            theirs = identity(
+                saved_config, saved["seed"], saved["graph"]["fingerprint"], saved["metric"] or graph.metric
+            )
             changed = [key for key in ("device", "ranks", "versions") if saved[key] != self._manifest[key]]
-        if difference := _difference(theirs, _identity(config, seeds[0], graph.fingerprint)):
-            raise InputError(f"{self.path}: holds another run: {difference}. Repeat its command, or use another --out.")
+        if change := difference(theirs, run_identity(config, graph, seeds[0])):
+            raise InputError(f"{self.path}: holds another run: {change}. Repeat its command, or use another --out.")
         if len(begun := _seeds(self.path)) > len(seeds):
             raise InputError(f"{self.path}: holds {len(begun)} runs. Give --runs {len(begun)} or more.")
         for key in changed:
@@ -257,22 +250,6 @@ def read_curves(folder: Path) -> list[Epoch]:
 
 def _write_curves(folder: Path, curves: list[Epoch]) -> None:
     write(folder / CURVES, "".join(",".join(map(str, row)) + "\n" for row in (Epoch._fields, *curves)))
-
-
-def _identity(config: Config, seed: int, fingerprint: str) -> dict[str, Any]:
-    """All that decides a run's result. Files may move, so the graph counts by its content."""
-    content = config.model_dump(mode="json", exclude={"about": True, "differs": True, "search": True})
-    content["data"] = {key: content["data"][key] for key in ("task", "split", "metric")}
-    del content["train"]["tensorboard"]
-    return {"the first seed": seed, **content, "the hash of the graph": fingerprint[:16]}
-
-
-def _difference(old: Any, new: Any, key: str = "") -> str | None:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return None if old == new else f"{key} was {json.dumps(old)} and is now {json.dumps(new)}"
-    if list(old) != list(new):  # Order counts: the router takes the experts in turn.
-        return _difference(list(old), list(new), key)
-    return next(filter(None, (_difference(old[k], new[k], f"{key}.{k}".lstrip(".")) for k in old)), None)
 
 
 def _versions() -> dict[str, str]:

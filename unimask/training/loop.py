@@ -10,20 +10,18 @@ from torch import Tensor, nn
 
 from unimask.config.options import Config
 from unimask.data import Graph, Split, check_trainable
-from unimask.engine import pooled
 from unimask.engine.precision import precision
 from unimask.errors import InputError
-from unimask.tasks import Binding, Metric, Model, Task
+from unimask.tasks import Binding, BoundModel, Metric, Task
 from unimask.training.averaging import Average
 from unimask.training.batches import Batches
 from unimask.training.files import Groups
 from unimask.training.losses import Loss, Objective
+from unimask.training.makers import FROM_CONFIG, Maker, Stepper
 from unimask.training.memory import check_memory, make_room
 from unimask.training.optimizer import Adam, learning_rate
-from unimask.training.out_of_memory import explained
 from unimask.training.randomness import CPU, RandomStream, seeded
 from unimask.training.ranks import ALONE, Ranks
-from unimask.training.replay import Replayed
 from unimask.training.tracking import HostTracker, tracker
 
 
@@ -52,7 +50,7 @@ class Diverged(InputError):
 class _LossOfModel(nn.Module):
     """The loss as a module's result, since DistributedDataParallel looks for the used weights from there."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: BoundModel) -> None:
         super().__init__()
         self.model = model
 
@@ -72,6 +70,7 @@ class Trainer:
         device: torch.device,
         ranks: Ranks = ALONE,
         checks_memory: bool = False,
+        maker: Maker = FROM_CONFIG,
     ) -> None:
         check_trainable(graph, split)
         self.config = config
@@ -79,6 +78,7 @@ class Trainer:
         self.split = split
         self.seed = seed
         self.ranks = ranks
+        self.maker = maker
         self.task = Task.of(graph, config.data.task, graph.y[split.train], config.train.class_weights)
         self.metric = self.task.metric
         self.val_labels = graph.y[split.val]
@@ -100,12 +100,12 @@ class Trainer:
         # The learner takes the updates. The model is scored and kept: the learner itself, or its average.
         self.random = RandomStream(seed, self.device)
         with self.random.drawing():
-            self.learner = Model(self.binding).to(device)
+            self.learner = maker.model(self.binding)
         self.model = self.learner
         self.average = None
         if config.train.average:
-            with seeded(seed):  # so that the learner trains as it does without an average
-                self.model = Model(self.binding).to(device)
+            with seeded(seed, self.device):  # so that the learner trains as it does without an average
+                self.model = maker.model(self.binding)
             self.average = Average(self.model, self.learner, config.train.average)
 
         self._loss_of_learner = ranks.averaging(_LossOfModel(self.learner))
@@ -154,15 +154,15 @@ class Trainer:
         track = tracker(self.model, self.task, self.val_labels, self.device)
         if self.best:
             track.start_from(self.best.val, self.best.val_loss, self.best_weights)
-        step = Replayed(lambda lr: track.measure(*self.step(lr)), self.binding, repeats=self.batches is None)
+        step = self.maker.stepper(lambda lr: track.measure(*self.step(lr)), self.binding, repeats=self.batches is None)
         while not self.finished:
-            with self.random.drawing(), pooled(), explained(self.binding), precision(self.options.precision):
+            with self.random.drawing(), self.maker.running(self.binding), precision(self.options.precision):
                 self._epoch(step, track, len(self.curves) + 1)
             for callback in on_epoch:
                 callback(self)
         self.restore_best()
 
-    def _epoch(self, step: Replayed, track: HostTracker, number: int) -> None:
+    def _epoch(self, step: Stepper, track: HostTracker, number: int) -> None:
         start = time.perf_counter()
         lr = learning_rate(self.options, number)
         loss, val_loss, val = track.read(step(lr, self.options.epochs - number))
@@ -188,7 +188,7 @@ class Trainer:
     @torch.no_grad()
     def predictions(self, nodes: Tensor) -> Tensor:
         """For the nodes in a Boolean mask, in float64 on the CPU."""
-        with pooled(), explained(self.binding):
+        with self.maker.running(self.binding):
             outputs = self.model.outputs(self.binding.structure.wanted(nodes)).fused
         return self.task.predictions(outputs.cpu().double())
 

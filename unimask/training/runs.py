@@ -16,10 +16,12 @@ from unimask.engine import release
 from unimask.errors import InputError
 from unimask.tasks import Metric
 from unimask.tasks.class_metrics import per_class
+from unimask.tasks.signatures import Factory
 from unimask.training.baselines import baselines
 from unimask.training.files import Groups, write_json
 from unimask.training.folder import RESULTS, RunFolder
 from unimask.training.loop import Diverged, Epoch, Trainer
+from unimask.training.makers import FROM_CONFIG, FromFactory
 from unimask.training.notices import announce
 from unimask.training.randomness import own_modes
 from unimask.training.ranks import ALONE, Ranks
@@ -55,22 +57,30 @@ def train(
     test: bool = True,
     preset: str | None = None,
     ranks: Ranks = ALONE,
+    module: Factory | None = None,
 ) -> Result:
-    """Train each seed on its own split. With `test=False`, no test label is read. Only rank 0 has a folder."""
+    """Train each seed on its own split. With `test=False`, no test label is read. Only rank 0 has a folder.
+
+    `module` makes a user's own `nn.Module`, which is trained in place of the config's network.
+    """
+    if module is not None and folder:
+        raise InputError("out: a run folder holds no code, so it cannot hold a module of your own. Leave this out.")
+    maker = FROM_CONFIG if module is None else FromFactory(module)
+    config = maker.settings(config)
     if config.train.tensorboard and not ranks.rank:
         check_tensorboard(has_folder=folder is not None)
     metric = Metric.pick(graph.metric)
     runs: list[SeedResult] = []
     history: dict[int, list[Epoch]] = {}
-    is_first = True
+    announces = module is None  # the notices and the estimate of memory are about a config's network
 
     def train_seed(seed: int) -> Finished:
-        nonlocal is_first
-        # Later seeds use the same memory again, and have nothing new to say.
-        trainer = Trainer(config, graph, split(graph, config.data, seed), seed, device, ranks, checks_memory=is_first)
-        if is_first:
+        nonlocal announces
+        chosen = split(graph, config.data, seed)
+        trainer = Trainer(config, graph, chosen, seed, device, ranks, checks_memory=announces, maker=maker)
+        if announces:
             announce(trainer)
-        is_first = False
+        announces = False  # later seeds use the same memory again, and have nothing new to say
         _fit(trainer, folder, on_epoch)
         return ranks.first(partial(_finish, trainer, folder, test))
 
@@ -79,7 +89,7 @@ def train(
             finished = ranks.first(partial(folder.finished, seed) if folder else lambda: None)
             run, history[seed], tensors = finished or train_seed(seed)
             if all(metric.merit(run.val) > metric.merit(other.val) for other in runs):
-                best = Trained(config, seed, tensors, graph.encoder, own_graph=graph)
+                best = Trained(config, seed, tensors, graph.encoder, own_graph=graph, maker=maker)
             runs.append(run)
             scores = f"val {metric.say(run.val)}" + ("" if run.test is None else f", test {metric.say(run.test)}")
             log.info(f"seed {seed}: {graph.metric} {scores}, at epoch {run.best_epoch} of {run.epochs}")
@@ -157,7 +167,7 @@ def _keep_best(trainer: Trainer, folder: RunFolder | None, error: Diverged) -> N
     graph = trainer.binding.graph
     trainer.restore_best()
     tensors = trainer.ranks.first(partial(snapshot, trainer))
-    error.trained = Trained(trainer.config, trainer.seed, tensors, graph.encoder, own_graph=graph)
+    error.trained = Trained(trainer.config, trainer.seed, tensors, graph.encoder, own_graph=graph, maker=trainer.maker)
     if folder:
         folder.save(trainer.seed, tensors, trainer.curves, None)
         error.add_note(f"The best weights, of epoch {trainer.best.epoch}, are kept in {folder.path}.")

@@ -16,13 +16,15 @@ from unimask.config.options import Config
 from unimask.data import Encoder, Graph, Split, load, split
 from unimask.data.graph import has_label
 from unimask.data.splits import PARTS
-from unimask.engine import pooled, release
+from unimask.engine import release
 from unimask.errors import InputError
 from unimask.masks import partitions
-from unimask.tasks import Binding, Model, Task
+from unimask.tasks import Binding, BoundModel, Task
 from unimask.training.devices import pick_device
 from unimask.training.files import Groups
+from unimask.training.identity import inputs_hash
 from unimask.training.loop import Trainer
+from unimask.training.makers import FROM_CONFIG, Maker
 from unimask.training.predictions import check_destination, prediction_table, write_table
 from unimask.training.randomness import own_modes, seeded
 
@@ -48,11 +50,6 @@ def snapshot(trainer: Trainer) -> Groups:
     }
 
 
-def inputs_fingerprint(graph: Graph) -> str:
-    """A hash of the graph without its labels, which recognises it when it is loaded for predictions."""
-    return replace(graph, y=graph.y[:0], splits=(), public=None).fingerprint
-
-
 @dataclass(frozen=True, eq=False)
 class Trained:
     """The best weights of one seed, and what ties them to a graph."""
@@ -62,7 +59,7 @@ class Trained:
     tensors: Groups
     encoder: Encoder
     fingerprint: str | None = None
-    """The `inputs_fingerprint` of the run's graph, if that is not in memory."""
+    """The `inputs_hash` of the run's graph, if that is not in memory."""
     own_graph: Graph | None = None
     """The run's graph, if it is in memory."""
     on_disk: bool = True
@@ -71,6 +68,7 @@ class Trained:
     """The run's, if its graph is not in memory."""
     partitioner: str = field(default_factory=partitions.partitioner)
     """What cut the run's graph. Other parts would give other predictions."""
+    maker: Maker = FROM_CONFIG
 
     def graph(self, data: Any = None, overrides: Overrides = None) -> Graph:
         """The run's graph or another, encoded as in training. No label is read."""
@@ -114,16 +112,18 @@ class Trained:
 
     def is_own(self, graph: Graph) -> bool:
         own = self.own_graph
-        return graph is own or inputs_fingerprint(graph) == (inputs_fingerprint(own) if own else self.fingerprint)
+        if graph is own:
+            return True
+        return inputs_hash(self.config, graph) == (inputs_hash(self.config, own) if own else self.fingerprint)
 
     @own_modes()
-    def model(self, graph: Graph | None = None, device: str | torch.device = "cpu") -> Model:
+    def model(self, graph: Graph | None = None, device: str | torch.device = "cpu") -> BoundModel:
         """The model in evaluation mode, on the run's graph or on one from `graph()`."""
         graph = graph or self.graph()
         with partitions.using(self.partitioner):
             binding = self._bound(graph, pick_device(device))
-        with seeded(self.seed):
-            model = Model(binding).to(binding.device)
+        with seeded(self.seed, binding.device):
+            model = self.maker.model(binding)
         try:
             model.load_state_dict(self.tensors["weights"])
         except RuntimeError as error:
@@ -149,7 +149,7 @@ class Trained:
         parts = self._parts(graph, data, overrides) if splits else None
         try:
             model = self.model(graph, device)
-            with torch.no_grad(), pooled():
+            with torch.no_grad(), self.maker.running(model.binding):
                 outputs = model.outputs(embeddings=embeddings)
             table = prediction_table(graph, model.binding.task, outputs.fused, outputs.embeddings, parts)
         finally:

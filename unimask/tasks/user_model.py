@@ -1,0 +1,104 @@
+"""A user's own `nn.Module`, trained as a model of a config is."""
+
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
+
+import torch
+from torch import Tensor, nn
+
+from unimask.data.graph import has_label, without_labels
+from unimask.engine.rows import Rows
+from unimask.errors import InputError
+from unimask.masks import REAL
+from unimask.nn import Structure
+from unimask.tasks.binding import Binding
+from unimask.tasks.model import BoundModel, Outputs
+from unimask.tasks.signatures import Factory, call_factory, caller
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+_made: WeakSet[nn.Module] = WeakSet()
+
+
+class UserModel(BoundModel):
+    """The module that a factory makes, bound to one graph. Of the labels it can see those of training alone."""
+
+    def __init__(self, binding: Binding, factory: Factory) -> None:
+        super().__init__(binding)
+        self.width = binding.task.width(binding.graph)
+        self.data = _as_data(binding)
+        self.module = _checked(call_factory(factory, self.data, self.width)).to(binding.device)
+        with torch.no_grad():  # lazy layers get their weights here, under the seed
+            self.eval().outputs()
+        self.train()
+        if not any(weight.requires_grad for weight in self.parameters()):
+            raise InputError(f"module: {type(self.module).__name__} has no weights to train.")
+
+    def outputs(
+        self, wanted: Rows | None = None, structure: Structure | None = None, *, embeddings: bool = False
+    ) -> Outputs:
+        if embeddings:
+            raise InputError("embeddings: a module of your own gives its outputs alone. Leave this out.")
+        structure = structure or self.binding.structure
+        data = self.data if structure.is_whole else self.data.subgraph(structure.index(structure.ids(REAL)))
+        outputs = self._as_rows(caller(self.module)(data), len(data.x))
+        if wanted is not None:
+            outputs = outputs[structure.select(wanted, structure.rows((REAL,))).index]
+        return Outputs(fused=outputs, towers=[outputs], gates=[], embeddings=None)
+
+    def _as_rows(self, outputs: Any, nodes: int) -> Tensor:
+        if isinstance(outputs, Tensor) and self.width == 1 and outputs.dim() == 1:
+            outputs = outputs[:, None]
+        if isinstance(outputs, Tensor) and outputs.shape == (nodes, self.width):
+            return outputs.float()
+        found = list(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+        each = "target" if self.binding.graph.label_type == "number" else "class"
+        raise InputError(
+            f"module: {type(self.module).__name__} gives {found}. It should give one tensor of "
+            f"[{nodes}, {self.width}]: a row for each node, and a column for each {each}, which is out_features."
+        )
+
+
+def _checked(module: Any) -> nn.Module:
+    if not isinstance(module, nn.Module):
+        raise InputError(f"module: the factory gave a {type(module).__name__}. It should give a torch.nn.Module.")
+    if module in _made:
+        raise InputError(
+            "module: the factory gave the same module twice, which would go on from an earlier seed's training. "
+            "Make a new one at each call."
+        )
+    _made.add(module)
+    return module
+
+
+def _as_data(binding: Binding) -> "Data":
+    """A copy, so that nothing the module does to it shows in another model's graph."""
+    from torch_geometric.data import Data
+
+    graph = binding.graph
+    y = without_labels(graph.y, torch.ones(graph.nodes, dtype=torch.bool)) if binding.labels is None else binding.labels
+    data = Data(
+        x=graph.x,
+        edge_index=graph.edge_index,
+        edge_attr=graph.edge_attr,
+        edge_weight=graph.edge_weight,
+        y=y,
+        train_mask=torch.from_numpy(has_label(y.numpy())),
+        batch=torch.tensor(graph.topology.batch, dtype=torch.int64),
+        num_classes=binding.task.width(graph),
+    )
+    if not graph.lists_both_ways:
+        _add_reverse_edges(data)
+    return data.clone().to(binding.device)
+
+
+def _add_reverse_edges(data: "Data") -> None:
+    """A file lists an edge once and `A` reads it both ways, but PyG's layers read the directions that are listed."""
+    sources, targets = data.edge_index
+    nodes = len(data.x)
+    one_way = ~torch.isin(targets * nodes + sources, sources * nodes + targets)
+    data.edge_index = torch.cat([data.edge_index, data.edge_index[:, one_way].flip(0)], 1)
+    for name in "edge_attr", "edge_weight":
+        if name in data:
+            data[name] = torch.cat([data[name], data[name][one_way]])
