@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-import unimask
+import unimask.tasks  # noqa: F401 (with it, every family of components exists)
 from unimask.cli import app
+from unimask.options import Component
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,7 +30,7 @@ def examples(page):
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for family in unimask.Score, unimask.Router, unimask.Readout, unimask.NodeSet, unimask.MaskFunction:
+    for family in Component.__subclasses__():
         monkeypatch.setattr(family, "choices", dict(family.choices))
     scope = {}
     for language, title, text in examples(page):

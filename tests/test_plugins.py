@@ -6,6 +6,7 @@ import pytest
 import unimask
 from tests import small
 from unimask import plugins
+from unimask.options import Component
 from unimask.studies.entries import entries
 
 PLUGIN = """\
@@ -21,7 +22,7 @@ TINY = {"model": {"width": 16, "heads": 2, "layers": 1}, "train.epochs": 2}
 
 @pytest.fixture(autouse=True)
 def forget_plugins(monkeypatch):
-    for family in unimask.NodeSet, unimask.MaskFunction, unimask.Score, unimask.Router, unimask.Readout:
+    for family in Component.__subclasses__():
         monkeypatch.setattr(family, "choices", dict(family.choices))
 
 

@@ -105,7 +105,7 @@ def test_a_set_that_exists_by_default_can_be_changed(child):
 
 def test_removing_a_node_set_removes_all_that_needs_it(child):
     config = child("encodings: {walk: {count: 2, over: near}}", "nodes.coarse=null")
-    assert (list(config.model.experts), config.encodings.walk) == (["local", "cluster", "global"], None)
+    assert (list(config.model.experts), config.encodings) == (["local", "cluster", "global"], {})
     config = child("nodes: {label: null, cluster: null}")
     assert (list(config.model.experts), config.train.loss_on) == (["local", "wide"], ("real",))
     assert child("", "nodes.cluster=null", "model.experts.cluster=null") == child("", "nodes.cluster=null")

@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from unimask.config.merge import Edit, Key, NothingToRemove, Tree
-from unimask.masks import Algebra, NodeSet
+from unimask.masks import Algebra, Encoding, NodeSet
 
 
 def apply(tree: Tree, edits: list[Edit]) -> None:
     """`Tree.apply`, and then the wider cut: a removed node set takes with it all that needs it."""
+    _check_removed_encodings(tree, edits)
     unwritten = {name: nodes.by for name, nodes in Algebra().nodes.items() if name not in tree.get("nodes")}
     cuts = []
     for name, by in unwritten.items():
@@ -34,6 +35,17 @@ def apply(tree: Tree, edits: list[Edit]) -> None:
             tree.places[key[:-1]] = place
         if isinstance(loss_on := tree.get("train").get("loss_on"), list):
             tree.get("train")["loss_on"] = [other for other in loss_on if other != name]
+
+
+def _check_removed_encodings(tree: Tree, edits: list[Edit]) -> None:
+    """`walk: null` is allowed where it is off already. A misspelt name is not."""
+    known = [*tree.get("encodings"), *Encoding.choices]
+    for edit in edits:
+        if edit.key[0] != "encodings" or not edit.key[1:]:
+            continue
+        if edit.value is None and not edit.key[2:] and edit.key[1] not in known:
+            raise NothingToRemove(edit, list(dict.fromkeys(known)))
+        known.append(edit.key[1])
 
 
 def _needing(name: str, tree: Tree, nodes: dict[str, Any]) -> Iterator[Key]:

@@ -1,18 +1,20 @@
-"""A config file and its ancestors, each as its own edits and those of its presets."""
+"""A config file and its ancestors, each as its own edits and those for a task or a graph."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from unimask.config.merge import Edit, NothingToRemove, edits_of
+from unimask.config.merge import VARIANTS, Edit, NothingToRemove, edits_of
 from unimask.config.reading import Place, read_file, read_value
 from unimask.config.zoo import find
-from unimask.errors import InputError
+from unimask.errors import InputError, suggest
 
 MAX_PARENTS = 32
 MAX_PRESETS = 256
 NOT_INHERITED = ("name", "about", "differs")
+TASKS = ("node", "graph", "link")
+_EXAMPLES = {"tasks": "tasks: {node: {model.layers: 2}}", "presets": "presets: {cora: {model.layers: 2}}"}
 
 Overrides = Mapping[str, Any] | list[str] | tuple[str, ...] | None
 """Dotted keys with their values, or `KEY=VALUE` texts as `--set` takes them."""
@@ -20,9 +22,16 @@ Overrides = Mapping[str, Any] | list[str] | tuple[str, ...] | None
 
 @dataclass
 class File:
+    """The edits of one config file."""
+
     place: Place
-    edits: list[Edit]
-    presets: dict[str, list[Edit]]
+    edits: list[Edit] = field(default_factory=list)
+    variants: dict[tuple[str, str], list[Edit]] = field(default_factory=dict)
+    """Those that apply only for some data, by section and name: `("tasks", "node")`, `("presets", "cora")`."""
+
+    def layers(self, task: str, graph: str) -> list[list[Edit]]:
+        """The edits that hold for this task on the graph of this name, the weakest first."""
+        return [self.edits, self.variants.get(("tasks", task), []), self.variants.get(("presets", graph), [])]
 
 
 def lineage(config: str | Path | Mapping[str, Any]) -> list[File]:
@@ -47,8 +56,8 @@ def lineage(config: str | Path | Mapping[str, Any]) -> list[File]:
 
     files: list[File] = []
     for place, edits in reversed(read):
-        files.append(File(place, [], {}))
-        files[-1].edits = take_presets(edits, files)
+        files.append(File(place))
+        files[-1].edits = take_variants(edits, files)
     return files
 
 
@@ -67,24 +76,34 @@ def _parent(edit: Edit, child: Path | None, children: list[Path]) -> Path:
     return path
 
 
-def take_presets(edits: list[Edit], files: list[File]) -> list[Edit]:
-    """Hand the presets among these edits to the last file, and return the rest. A null one goes from all files."""
-    for edit in (edit for edit in edits if edit.key[0] == "presets"):
-        known = list(dict.fromkeys(name for file in files for name in file.presets))
-        if len(known) >= MAX_PRESETS and edit.key[1:] and edit.key[1].lower() not in known:
+def take_variants(edits: list[Edit], files: list[File]) -> list[Edit]:
+    """Hand the entries of `tasks` and `presets` to the last file, and return the other edits."""
+    for edit in edits:
+        if edit.key[0] in VARIANTS:
+            _take_variant(edit, files)
+    return [edit for edit in edits if edit.key[0] not in VARIANTS]
+
+
+def _take_variant(edit: Edit, files: list[File]) -> None:
+    """A null one goes from all files."""
+    section = edit.key[0]
+    known = list(dict.fromkeys(name for file in files for of, name in file.variants if of == section))
+    names = [edit.key[1].lower()] if edit.key[1:] else known
+    for name in set(names) - set(known):
+        if section == "tasks" and name not in TASKS:
+            raise InputError(f"{edit.place}: tasks.{name}: unknown task. {suggest(name, TASKS)}")
+        if len(known) >= MAX_PRESETS:
             raise InputError(f"{edit.place}: presets: more than {MAX_PRESETS}, the limit. Remove some.")
-        names = [edit.key[1].lower()] if edit.key[1:] else known
         if edit.value is None:
-            if not set(names) <= set(known):
-                raise NothingToRemove(edit, known)
-            for file in files:
-                file.presets = {name: preset for name, preset in file.presets.items() if name not in names}
-        elif not isinstance(edit.value, Mapping):
-            example = "presets: {cora: {model.layers: 2}}"
-            raise InputError(f"{edit.place}: {'.'.join(edit.key)}: should be a mapping, as in '{example}'.")
-        elif edit.key[1:]:
-            files[-1].presets.setdefault(names[0], []).extend(edits_of(edit.value, edit.place))
-    return [edit for edit in edits if edit.key[0] != "presets"]
+            raise NothingToRemove(edit, known)
+    if edit.value is None:
+        for file in files:
+            for name in names:
+                file.variants.pop((section, name), None)
+    elif not isinstance(edit.value, Mapping):
+        raise InputError(f"{edit.place}: {'.'.join(edit.key)}: should be a mapping, as in '{_EXAMPLES[section]}'.")
+    elif edit.key[1:]:
+        files[-1].variants.setdefault((section, names[0]), []).extend(edits_of(edit.value, edit.place))
 
 
 def override_edits(overrides: Overrides) -> list[Edit]:

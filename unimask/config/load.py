@@ -1,24 +1,26 @@
-"""The order of merging: each parent and its preset, the file and its preset, `--data`, then `--set`."""
+"""The order of merging: each parent and then the file, with its task's section and its preset; `--data`; `--set`."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from unimask.config.cuts import apply
-from unimask.config.files import File, Overrides, lineage, override_edits, take_presets
+from unimask.config.files import TASKS, File, Overrides, lineage, override_edits, take_variants
 from unimask.config.merge import Edit, Tree, edits_of
 from unimask.config.mistakes import UnknownKey, validated
 from unimask.config.options import Config
 from unimask.config.reading import Place, read_file
+from unimask.config.splits import apply_to_data
 from unimask.config.zoo import SUFFIXES, ZOO
 from unimask.data import DataOptions, source_name
 from unimask.data.named import known_name
 from unimask.errors import InputError
 from unimask.plugins import load_installed
+from unimask.tasks import Task
 
 LOCATION = ("name", "path", "edges", "nodes")
-SAVED = "the run"
 """The keys of `data:` that say which graph is meant."""
+SAVED = "the run"
 
 
 class Loaded(NamedTuple):
@@ -34,28 +36,30 @@ def load_config(config: str | Path | Mapping[str, Any], data: Any = None, overri
     """A zoo name, a file or a dict, resolved for the graph that `data` stands for."""
     load_installed()
     files = lineage(config)
-    settings = take_presets(override_edits(overrides), files)
+    settings = take_variants(override_edits(overrides), files)
     source, data_edits = _data_edits(data)
-    written = [edit for file in files for edit in file.edits]
-    name = source_name(source, _data_options(written, data_edits, settings)).lower()
+    written = _data_options([file.edits for file in files], data_edits, settings)
+    name = source_name(source, written).lower()
+    in_force = {"tasks": _level(written.task), "presets": name}
 
-    def resolve(preset: str) -> Config:
-        layers = [edits for file in files for edits in (file.edits, file.presets.get(preset, []))]
+    def resolve(chosen: dict[str, str]) -> Config:
+        layers = [edits for file in files for edits in file.layers(chosen["tasks"], chosen["presets"])]
         tree = Tree(files[-1].place)
         for edits in (*layers, settings):
             apply(tree, [edit for edit in edits if edit.key[0] != "data"])
-        options = _data_options([edit for edits in layers for edit in edits], data_edits, settings)
+        options = _data_options(layers, data_edits, settings)
         return validated(Config, tree).model_copy(update={"data": options})
 
-    resolved = resolve(name)
-    for other in _own_presets(files):  # A mistyped key should not wait for the day when its preset is used.
+    resolved = resolve(in_force)
+    for section, other in _own_variants(files):  # A mistyped key should not wait for the day when it is used.
         try:
-            resolve(other)
+            resolve(in_force | {section: other})
         except UnknownKey:
             raise
         except InputError:
             continue
-    return Loaded(resolved, source, name if any(name in file.presets for file in files) else None)
+    has_preset = any(("presets", name) in file.variants for file in files)
+    return Loaded(resolved, source, name if has_preset else None)
 
 
 def load_data(data: Any, overrides: Overrides = None, base: DataOptions | None = None) -> tuple[Any, DataOptions]:
@@ -66,11 +70,18 @@ def load_data(data: Any, overrides: Overrides = None, base: DataOptions | None =
             raise InputError(f"{edit.place}: only keys under 'data' can be set here, not {'.'.join(edit.key)}.")
     written = edits_of({"data": base.model_dump(mode="json", exclude_defaults=True)}, Place(SAVED)) if base else []
     source, data_edits = _data_edits(data)
-    return source, _data_options(written, data_edits, settings)
+    return source, _data_options([written], data_edits, settings)
 
 
-def _own_presets(files: list[File]) -> list[str]:
-    return [name for file in files if not Path(file.place.origin).is_relative_to(ZOO) for name in file.presets]
+def _own_variants(files: list[File]) -> list[tuple[str, str]]:
+    return [key for file in files if not Path(file.place.origin).is_relative_to(ZOO) for key in file.variants]
+
+
+def _level(task: str | None) -> str:
+    """The entry of `tasks:` that holds under this `data.task`, which may be a plug-in's name."""
+    if task in TASKS:
+        return task
+    return Task.choices.get(task or "", Task).level
 
 
 def _data_edits(data: Any) -> tuple[Any, list[Edit] | None]:
@@ -91,13 +102,14 @@ def _data_edits(data: Any) -> tuple[Any, list[Edit] | None]:
     return None, [edit for edit in edits if edit.key[0] == "data"]
 
 
-def _data_options(written: list[Edit], given: list[Edit] | None, settings: list[Edit]) -> DataOptions:
+def _data_options(layers: list[list[Edit]], given: list[Edit] | None, settings: list[Edit]) -> DataOptions:
     tree = Tree(Place("data"))
-    tree.apply([edit for edit in written if edit.key[0] == "data"])
+    for edits in layers:
+        apply_to_data(tree, edits)
     if given is not None and any(tree.get("data").get(key) for key in LOCATION):
         _forget_graph(tree, given)
-    tree.apply(given or [])
-    tree.apply([edit for edit in settings if edit.key[0] == "data"])
+    apply_to_data(tree, given or [])
+    apply_to_data(tree, settings)
     options = validated(DataOptions, tree, ("data",))
     anchored = {
         key: getattr(options.relative_to(tree.place(("data", key)).folder or Path()), key) for key in tree.get("data")

@@ -10,15 +10,18 @@ from unimask.errors import InputError, suggest
 
 Key = tuple[str, ...]
 
+VARIANTS = ("tasks", "presets")
+"""The sections whose entries apply only for some data, in the order in which they apply."""
+
 # Patterns over dotted keys.
 _SECTION = re.compile(r"model|train|data|engine|encodings")
-_ENTRIES = re.compile(r"nodes|masks|search|presets|model\.(experts|towers|(towers\.[^.]+\.)?steps)")
+_ENTRIES = re.compile(r"nodes|masks|search|presets|tasks|model\.(experts|towers|(towers\.[^.]+\.)?steps)")
 _KINDS = re.compile(r"model\.experts\.[^.]+\.mask")
-_FREE_NAME = re.compile(r"(search|presets|train\.class_weights|data\.types)\.(.+)", re.DOTALL)
+_FREE_NAME = re.compile(r"(search|presets|tasks|train\.class_weights|data\.types)\.(.+)", re.DOTALL)
 _SHORT_FOR = {
     re.compile(r"model\.experts\.[^.]+"): "mask",
     re.compile(r"train\.losses\.agree"): "weight",
-    re.compile(r"nodes\.[^.]+"): "by",
+    re.compile(r"(nodes|encodings)\.[^.]+"): "by",
 }
 
 
@@ -62,7 +65,7 @@ def _flatten(content: Mapping[Any, Any], above: Key, place: Place) -> Iterator[E
         if isinstance(value, Mapping) and value and not free:
             yield from _flatten(value, key, here)
         else:
-            yield Edit(key, value if key[0] == "presets" else _plain(value, here, len(key)), here)
+            yield Edit(key, value if key[0] in VARIANTS else _plain(value, here, len(key)), here)
 
 
 def _plain(value: Any, place: Place, depth: int) -> Any:
@@ -117,7 +120,8 @@ class Tree:
             self._open(key)
         else:
             parent = self._open(above)
-            if name == "by" and parent.get("by", value) != value:
+            unwritten = above[-1] if above[:-1] == ("encodings",) else value  # an encoding's `by` is its own name
+            if _picks_component(key) and parent.get("by", unwritten) != value:
                 for parameter in [old for old in parent if (*above, old) not in fresh]:
                     del parent[parameter]
             parent[name] = value
@@ -154,4 +158,10 @@ def _spelled_out(edit: Edit, tree: Tree) -> Edit:
     for pattern, name in _SHORT_FOR.items():
         if pattern.fullmatch(".".join(edit.key)):
             return edit._replace(key=(*edit.key, name))
-    return edit._replace(key=(*edit.key, "by")) if "by" in tree.get(*edit.key) else edit
+    by = (*edit.key, "by")
+    return edit._replace(key=by) if _picks_component(by) and "by" in tree.get(*edit.key) else edit
+
+
+def _picks_component(key: Key) -> bool:
+    """The `by` of a split names a column."""
+    return key[-1] == "by" and key[0] != "data"

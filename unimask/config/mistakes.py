@@ -11,6 +11,7 @@ from unimask.config.merge import Key, Tree
 from unimask.config.training import TrainOptions
 from unimask.data import DataOptions
 from unimask.errors import InputError, suggest
+from unimask.masks import Encoding
 from unimask.nn.options import ModelOptions
 
 Validated = TypeVar("Validated", bound=BaseModel)
@@ -30,13 +31,21 @@ def validated(kind: type[Validated], tree: Tree, at: Key = ()) -> Validated:
         options = kind.model_validate(given)
     except ValidationError as failure:
         # A union reports once for each of its forms. The one that got furthest is the one that was meant.
-        errors = [(*_explain(error, tree, at), error["type"] == "unknown_key") for error in failure.errors()]
+        errors = [(*_explain(error, tree, at), _is_unknown_key(error)) for error in failure.errors()]
         key, cause, unknown = max(errors, key=lambda error: (error[2], len(error[0])))
         message = ": ".join(filter(None, [str(tree.place(key)), ".".join(key), cause]))
         raise (UnknownKey if unknown else InputError)(message) from None
     for key in _flags_read_as_numbers(given, options, at):
         raise InputError(f"{tree.place(key)}: {'.'.join(key)}: should be a number, not true or false.")
     return options
+
+
+def _is_unknown_key(error: ErrorDetails) -> bool:
+    """An encoding without `by` is picked by its key, so an unknown choice there is an unknown key."""
+    location = error["loc"]
+    if len(location) == 2 and location[0] == "encodings" and isinstance(error["input"], dict):
+        return error["input"].get("by") == location[1] and location[1] not in Encoding.choices
+    return error["type"] == "unknown_key"
 
 
 def _explain(error: ErrorDetails, tree: Tree, at: Key) -> tuple[Key, str]:
@@ -47,6 +56,8 @@ def _explain(error: ErrorDetails, tree: Tree, at: Key) -> tuple[Key, str]:
             homes = [section for section, kind in _SECTIONS.items() if name in kind.model_fields]
             misplaced = f"unknown key. Did you mean '{homes[0]}.{name}'?" if homes and len(key) < 2 else None
             return (*key, name), misplaced or error["msg"]
+        case "value_error" if key[:-1] == ("encodings",) and isinstance(given, dict) and isinstance(given["by"], int):
+            return key, "should be a mapping such as {count: 8}, or null for off."
         case "too_short":
             return key, "none is left. Keep at least one."
         case "missing":

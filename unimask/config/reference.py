@@ -11,14 +11,16 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from unimask.config.options import Config
+from unimask.nn.operations import Nested, Operation
 from unimask.nn.options import Inner
 from unimask.options import Component, Options
 from unimask.plugins import load_installed
+from unimask.tasks import Metric, Task
 
 _HEAD = """\
 # Config reference
 
-Every key of a config. [Configs](configs.md) explains `extends`, `presets`, `null` and `--set`.
+Every key of a config. [Configs](configs.md) explains `extends`, `tasks`, `presets`, `null` and `--set`.
 This page is the output of `unimask schema --markdown`."""
 
 _WORDS = {int: "integer", float: "number", str: "text", bool: "`true`, `false`", Any: "any value"}
@@ -27,7 +29,10 @@ _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 def reference() -> str:
     load_installed()
-    return "\n\n".join([_HEAD, *(part for kind, at in sections().items() for part in _section(kind, at))]) + "\n"
+    parts = [_HEAD]
+    for kind, keys in sections().items():
+        parts += _section(kind, keys)
+    return "\n\n".join([*parts, *_operations(), *_tasks(), *_metrics()]) + "\n"
 
 
 def sections() -> dict[type[Options], list[str]]:
@@ -72,6 +77,44 @@ def _section(kind: type[Options], keys: list[str]) -> Iterator[str]:
             yield _table(member)
 
 
+def _operations() -> list[str]:
+    rows = [_operation(name, member) for name, member in Operation.choices.items()]
+    about = (
+        "The links of a chain: `block`, `input`, `head` and `then`. x is the state so far, and C an inner chain. "
+        "A number that has a default may be left out, with its brackets."
+    )
+    return ["## Operation", about, _markdown(["Written", "Meaning"], rows)]
+
+
+def _operation(name: str, member: type[Operation]) -> list[str]:
+    if issubclass(member, Nested):
+        return [f"`{{{name}: C}}`", _summary(member)]
+    fields = member.model_fields
+    written = f"{name}({', '.join(fields)})" if fields else name
+    numbers = [_number(key, field) for key, field in fields.items()]
+    return [f"`{written}`", " ".join([_summary(member), *numbers])]
+
+
+def _number(name: str, field: FieldInfo) -> str:
+    default = "" if field.is_required() else _default(field)
+    return f"`{name}`: {field.description or ''}" + (f" Default: {default}." if default else "")
+
+
+def _tasks() -> list[str]:
+    rows = [[f"`{name}`", f"`{task.label_type}`", _summary(task)] for name, task in Task.choices.items()]
+    about = "`data.task`: With `node`, or left out, the label type picks the task."
+    return ["## Task", about, _markdown(["Name", "Label type", "Meaning"], rows)]
+
+
+def _metrics() -> list[str]:
+    rows = []
+    for name, metric in Metric.choices.items():
+        label_types = ", ".join(f"`{label_type}`" for label_type in metric.label_types)
+        rows.append([f"`{name}`", label_types, "higher" if metric.higher_is_better else "lower", _summary(metric)])
+    about = "`data.metric`: The score that is reported, and that picks the best epoch, seed and trial."
+    return ["## Metric", about, _markdown(["Name", "Label types", "Better", "Meaning"], rows)]
+
+
 def _title(kind: type) -> str:
     return kind.__name__.removesuffix("Options")
 
@@ -81,14 +124,19 @@ def _summary(kind: type) -> str:
 
 
 def _table(kind: type[Options]) -> str:
-    rows = [["Key", "Values", "Default", "Meaning"], ["---"] * 4]
+    rows = []
     for name, field in kind.model_fields.items():
         if issubclass(kind, Inner) and name in kind.inherits.model_fields:
             continue
         meaning = " ".join((field.description or "").split())
         values = _values(field.rebuild_annotation()) + (", `null`" if takes_null(field) else "")
         rows.append([f"`{name}`", values, _default(field), meaning])
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)
+    return _markdown(["Key", "Values", "Default", "Meaning"], rows)
+
+
+def _markdown(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
 def _default(field: FieldInfo) -> str:

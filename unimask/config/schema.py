@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from unimask.config.files import TASKS
 from unimask.config.options import Config
 from unimask.config.reference import sections, takes_null
 from unimask.plugins import load_installed
@@ -22,10 +23,15 @@ def json_schema() -> dict[str, Any]:
                 properties[name] = _either(written, _NULL)
     schema = _as_written(schema)
     schema["$defs"]["ExpertOptions"] = _either(schema["$defs"]["ExpertOptions"], {"type": "string"})
-    schema["$defs"]["Encodings"]["type"] = ["object", "null"]
     schema["properties"] = {
         "extends": {"type": ["string", "null"], "description": "The parent: a zoo name, or a path from this file."},
         **schema["properties"],
+        "tasks": {
+            "type": ["object", "null"],
+            "propertyNames": {"pattern": rf"^({'|'.join(TASKS)})$"},
+            "additionalProperties": {"anyOf": [{"$ref": "#"}, _NULL]},
+            "description": "Changes that apply for this task, before any preset.",
+        },
         "presets": {
             "type": ["object", "null"],
             "additionalProperties": {"anyOf": [{"$ref": "#"}, _NULL]},
