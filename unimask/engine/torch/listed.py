@@ -12,6 +12,7 @@ from unimask.engine.operands import EMPTY_ROW, Attended, Operands, Rule
 from unimask.engine.patterns import Listed
 from unimask.engine.torch import pieces
 from unimask.engine.torch.dropout import DropoutDraw
+from unimask.engine.torch.indexing import ends_of
 
 
 def attend(pattern: Listed, x: Operands, rule: Rule, draw: DropoutDraw | None) -> Attended:
@@ -28,14 +29,9 @@ def _runs_of_rows(pattern: Listed, entries: int) -> list[range]:
     return [range(first, last) for first, last in pairwise(bounds)] or [range(0)]
 
 
-@cache_on
-def _ends(pattern: Listed) -> list[Tensor]:
-    return [torch.tensor(end, dtype=torch.int64, device=pattern.device) for end in pattern.entries()]
-
-
 def _attend_rows(pattern: Listed, x: Operands, rule: Rule, draw: DropoutDraw | None, rows: range) -> Attended:
     entries = slice(pattern.matrix.indptr[rows.start], pattern.matrix.indptr[rows.stop])
-    row, column = (end[entries] for end in _ends(pattern))
+    row, column = (end[entries] for end in ends_of(pattern))
     place = row - rows.start
     heads = x.v.shape[1]
 

@@ -1,0 +1,144 @@
+"""The operations on listed entries, against dense statements of them."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+from unimask.engine.attention import attend_region
+from unimask.engine.operands import Operands, Rule
+from unimask.engine.pairwise import additive_scores, aggregate, at_columns, at_rows, by_entry, sum_by_row
+from unimask.engine.patterns import Listed
+from unimask.errors import InputError
+
+pytestmark = pytest.mark.parametrize("back_end", ["torch", "cpu", "cuda"], indirect=True)
+
+
+@st.composite
+def masks(draw):
+    """Random entries, or none, at times with an empty row and a hub on each side."""
+    seed = draw(st.integers(0, 10**6))
+    torch.manual_seed(seed)
+    shape = draw(st.integers(1, 40)), draw(st.integers(1, 40))
+    mask = np.random.default_rng(seed).random(shape) < draw(st.sampled_from([0.2, 0.05, 0.9, 0]))
+    if draw(st.booleans()):
+        mask[0] = True
+        mask[:, -1] = True
+        mask[-1] = False
+    return mask
+
+
+def listed(mask, device):
+    return Listed(csr_array(mask), device), torch.tensor(mask, device=device)
+
+
+def numbers(*shape, device, ties=False, dtype=torch.float32):
+    x = torch.randn(shape, dtype=dtype)
+    return (x.round() if ties else x).to(device).requires_grad_()
+
+
+def spread(mask, values):
+    """[entries, ...] as [rows, columns, ...]."""
+    return values.new_zeros(*mask.shape, *values.shape[1:]).index_put((mask,), values)
+
+
+def dense_aggregate(mask, v, entry=None, relu=False, reduce="sum", weight=None):
+    messages = v.expand(len(mask), -1, -1)
+    if entry is not None:
+        messages = messages + spread(mask, entry)
+    if relu:
+        messages = messages.relu()
+    if weight is not None:
+        messages = messages * spread(mask, weight)[..., None]
+    if reduce == "sum":
+        return (messages * mask[..., None]).sum(1)
+    sign = 1 if reduce == "max" else -1
+    top = (sign * messages).where(mask[..., None], -torch.inf).amax(1)
+    return (sign * top).where(mask.any(1, keepdim=True), 0)
+
+
+def dense_scores(mask, q, k, a, slope, entry=None):
+    inner = q[:, None] + k[None]
+    if entry is not None:
+        inner = inner + spread(mask, entry)
+    return (a * F.leaky_relu(inner, slope)).sum(3)[mask]
+
+
+def assert_same(got, expected, inputs):
+    inputs = [x for x in inputs if x is not None and x.requires_grad]
+    slope = torch.randn_like(expected)
+    both = [[y, *torch.autograd.grad(y, inputs, slope)] for y in (got, expected)]
+    torch.testing.assert_close(*both, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("reduce", "relu", "extras"),
+    [("sum", False, ""), ("sum", True, "entry weight"), ("max", False, ""), ("min", True, "entry weight")],
+)
+def test_aggregate(back_end, reduce, relu, extras):
+    @given(masks(), st.booleans())
+    def check(mask, ties):
+        pattern, mask = listed(mask, back_end.device)
+        count = pattern.listed_entries
+        v = numbers(mask.shape[1], 16, device=mask.device, ties=ties)
+        entry = numbers(count, 16, device=mask.device, ties=ties) if "entry" in extras else None
+        weight = numbers(count, device=mask.device, ties=ties) if "weight" in extras else None
+        options = {"entry": entry, "relu": relu, "reduce": reduce, "weight": weight}
+        assert_same(aggregate(pattern, v, **options), dense_aggregate(mask, v, **options), [v, entry, weight])
+
+    check()
+
+
+@pytest.mark.parametrize("with_entry", [False, True])
+def test_additive_scores(back_end, with_entry):
+    @given(masks(), st.booleans(), st.sampled_from([0.2, 0.0, 1.5]))
+    def check(mask, ties, slope):
+        pattern, mask = listed(mask, back_end.device)
+        q, k = (numbers(count, 2, 8, device=mask.device, ties=ties) for count in mask.shape)
+        a = numbers(2, 8, device=mask.device)
+        entry = numbers(pattern.listed_entries, 2, 8, device=mask.device, ties=ties) if with_entry else None
+        got = additive_scores(pattern, q, k, a, slope=slope, entry=entry)
+        assert_same(got, dense_scores(mask, q, k, a, slope, entry), [q, k, a, entry])
+
+    check()
+
+
+def test_gathers_and_sums(back_end):
+    @given(masks(), st.sampled_from([(16,), (2, 8), (2, 2, 4), ()]))
+    def check(mask, inner):
+        pattern, mask = listed(mask, back_end.device)
+        row, column = mask.nonzero().T
+        x, y, values = (numbers(count, *inner, device=mask.device) for count in (*mask.shape, len(row)))
+        assert_same(at_rows(pattern, x), x[row], [x])
+        assert_same(at_columns(pattern, y), y[column], [y])
+        assert_same(sum_by_row(pattern, values), spread(mask, values).sum(1), [values])
+
+    check()
+
+
+def test_attention_over_a_message_per_entry(back_end):
+    @given(masks())
+    def check(mask):
+        pattern, mask = listed(mask, back_end.device)
+        messages = numbers(pattern.listed_entries, 2, 8, device=mask.device)
+        scores = numbers(pattern.listed_entries, 2, device=mask.device)
+        got = attend_region(by_entry(pattern), Operands(messages, entry=scores), Rule()).out
+        weights = spread(mask, scores).where(mask[..., None], -1e9).softmax(1)
+        assert_same(got, (weights[..., None] * spread(mask, messages)).sum(1), [messages, scores])
+        assert by_entry(pattern) is by_entry(pattern)
+
+    check()
+
+
+def test_wrong_shapes_are_refused(back_end):
+    pattern, _ = listed(np.eye(3, 4, dtype=bool), back_end.device)
+    v = torch.ones(4, 16, device=back_end.device)
+    with pytest.raises(InputError, match=r"'entry' the shape \[4, 16\]. It must be \[3, 16\]"):
+        aggregate(pattern, v, entry=v)
+    with pytest.raises(InputError, match=r"'x' the shape \[4, 16\]"):
+        at_rows(pattern, v)
+    with pytest.raises(InputError, match="unknown reduction 'mean'"):
+        aggregate(pattern, v, reduce="mean")

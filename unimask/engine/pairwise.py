@@ -1,0 +1,87 @@
+"""Operations on the entries of a listed pattern, which come in row order. In an entry (u, v), u reads v.
+
+Each is differentiable in every tensor.
+"""
+
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from unimask.engine.memory import cache_on
+from unimask.engine.patterns import Listed
+from unimask.engine.torch import pairwise as plain
+from unimask.errors import InputError, suggest
+
+Reduce = Literal["sum", "max", "min"]
+
+
+def at_rows(pattern: Listed, x: Tensor) -> Tensor:
+    """x[u] for each entry: [rows, ...] to [entries, ...]."""
+    _require_shape("x", x, pattern.shape[0], *x.shape[1:])
+    return plain.at_rows(pattern, x)
+
+
+def at_columns(pattern: Listed, x: Tensor) -> Tensor:
+    """x[v] for each entry: [columns, ...] to [entries, ...]."""
+    _require_shape("x", x, pattern.shape[1], *x.shape[1:])
+    return plain.at_columns(pattern, x)
+
+
+def sum_by_row(pattern: Listed, values: Tensor) -> Tensor:
+    """The sum over each row's entries: [entries, ...] to [rows, ...]."""
+    _require_shape("values", values, pattern.listed_entries, *values.shape[1:])
+    return plain.sum_by_row(pattern, values)
+
+
+def aggregate(
+    pattern: Listed,
+    v: Tensor,
+    *,
+    entry: Tensor | None = None,
+    relu: bool = False,
+    reduce: Reduce = "sum",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """Each row's sum, or its max or min by channel, of weight[e] * f(v[column] + entry[e]). f is ReLU or nothing.
+
+    v is [columns, width], entry [entries, width], weight [entries] and the result [rows, width]. A row without
+    entries gives 0. Entries that tie for a max or a min share its gradient equally.
+    """
+    if reduce not in get_args(Reduce):
+        raise InputError(f"unknown reduction '{reduce}'. {suggest(str(reduce), get_args(Reduce))}")
+    _require_shape("v", v, pattern.shape[1], v.shape[-1])
+    _require_shape("entry", entry, pattern.listed_entries, v.shape[-1])
+    _require_shape("weight", weight, pattern.listed_entries)
+    return plain.aggregate(pattern, v, entry, weight, relu=relu, reduce=reduce)
+
+
+def additive_scores(
+    pattern: Listed, q: Tensor, k: Tensor, a: Tensor, *, slope: float, entry: Tensor | None = None
+) -> Tensor:
+    """GATv2's score: for each entry and head, a . leaky_relu(q[u] + k[v] + entry[e]).
+
+    q is [rows, heads, dim], k [columns, heads, dim], a [heads, dim], entry [entries, heads, dim] and the result
+    [entries, heads].
+    """
+    _require_shape("q", q, pattern.shape[0], *q.shape[-2:])
+    _require_shape("k", k, pattern.shape[1], *q.shape[1:])
+    _require_shape("a", a, *q.shape[1:])
+    _require_shape("entry", entry, pattern.listed_entries, *q.shape[1:])
+    return plain.additive_scores(pattern, q, k, a, entry, slope=slope)
+
+
+@cache_on
+def by_entry(pattern: Listed) -> Listed:
+    """The [rows, entries] pattern in which each entry is a column of its own, for weighing a message per entry."""
+    count = pattern.listed_entries
+    start = pattern.matrix.indptr
+    columns = np.arange(count, dtype=start.dtype)
+    return Listed(csr_array((np.ones(count, bool), columns, start), (pattern.shape[0], count)), pattern.device)
+
+
+def _require_shape(name: str, x: Tensor | None, *shape: int) -> None:
+    """Kernels trust their shapes, and a plug-in may get them wrong."""
+    if x is not None and x.shape != shape:
+        raise InputError(f"a function of pairs gave '{name}' the shape {list(x.shape)}. It must be {list(shape)}.")
