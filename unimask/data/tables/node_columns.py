@@ -142,8 +142,11 @@ class NodeColumns:
             given_ids=ids,
             columns=graph_columns(self.visible, self.options),
         )
-        trains = (np.flatnonzero(split(graph, self.options, seed).train.numpy()) for seed in seeds)
-        return list({rows.tobytes(): rows for rows in trains}.values())
+        if self.options.node_order == "id":  # as `load` will, before any split is drawn
+            graph = graph.in_id_order()
+        rows = np.arange(graph.nodes) if graph.rows is None else graph.rows.numpy()
+        trains = (rows[split(graph, self.options, seed).train.numpy()] for seed in seeds)
+        return list({train.tobytes(): train for train in trains}.values())
 
     def _hide_leaks(self, label_names: list[str], trains: list[np.ndarray]) -> None:
         ignored = self.nodes.find_if_there(self.options.ignore)

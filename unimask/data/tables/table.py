@@ -144,7 +144,7 @@ class TextTable:
 
     def add_ids(self, ids: np.ndarray) -> None:
         """Adds a row for each id, with its other cells empty."""
-        self.db.register("added", pd.DataFrame({"id": ids}))
+        self.db.register("added", pd.DataFrame({"id": ids}, dtype=object))
         self.db.execute(f"INSERT INTO {self.sql} (c{self.id_column}) FROM added")
         self.rows += len(ids)
 
