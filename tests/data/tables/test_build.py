@@ -12,6 +12,7 @@ from unimask.data import DataOptions, Encoder, load, split
 from unimask.errors import InputError
 
 CUSTOMERS = Path(__file__).parents[3] / "examples/customers"
+AS_GIVEN = DataOptions(node_order="rows")
 NODES = {"size": [1, 2, 4, 8, 9, 7], "label": ["cat", "dog", "cat", "dog", "cat", "dog"]}
 PARTS = ["train", "Train", "valid", "test", "test", ""]
 
@@ -47,7 +48,7 @@ def test_networkx():
     source.add_node("alone")
     nx.set_node_attributes(source, {"a": "x", "alone": "y"}, "label")
     nx.set_node_attributes(source, dict(zip(source, np.eye(3), strict=True)), "x")
-    graph = load(source)
+    graph = load(source, AS_GIVEN)
     assert (graph.ids, graph.y.tolist()) == (["a", "(1, 2)", "alone"], [0, -1, 1])
     assert (graph.edge_index.tolist(), graph.edge_attr.tolist()) == ([[0, 1], [1, 0]], [[1], [1]])
     assert graph.x.tolist() == np.eye(3).tolist()
@@ -86,12 +87,12 @@ def test_spellings_of_a_label_are_one_class(tables):
 
 
 def test_a_saved_encoder_encodes_a_new_graph_as_in_training():
-    trained, (nodes, edges) = load(CUSTOMERS), frames()
+    trained, (nodes, edges) = load(CUSTOMERS, AS_GIVEN), frames()
     encoder = Encoder.model_validate_json(trained.encoder.model_dump_json())
     nodes = nodes.drop(columns="label").iloc[:100, ::-1].rename(columns=str.title)
     kept = edges.source.isin(nodes.Customer) & edges.target.isin(nodes.Customer)
     nodes.loc[0, "Plan"] = "unheard of"
-    graph = load((nodes, edges[kept]), encoder=encoder)
+    graph = load((nodes, edges[kept]), AS_GIVEN, encoder=encoder)
     assert torch.equal(graph.x[1:], trained.x[1:100]) and (trained.x[0] - graph.x[0]).abs().sum() == 1
     assert torch.equal(graph.edge_attr, trained.edge_attr[kept.tolist()])
     assert graph.classes == trained.classes and (graph.y == -1).all()

@@ -23,7 +23,7 @@ def frame(table):
 
 @pytest.fixture
 def expected(tables):
-    return tables(TABLES["nodes"], TABLES["edges"])
+    return tables(TABLES["nodes"], TABLES["edges"]).in_id_order()
 
 
 @pytest.fixture

@@ -83,8 +83,10 @@ def test_chance_and_rare_values_are_no_leak(tables):
 @pytest.mark.parametrize("seed", [0, 3])
 @pytest.mark.parametrize("form", [None, {"folds": 4}])
 def test_held_out_labels_change_no_feature(tables, seed, form):
-    train = split(tables({"label": LABELS}), DataOptions(split=form), seed).train.numpy()
-    nodes = {"copy": CODES, "only_held_out": np.where(train, CODES[::-1], CODES), "size": NOISE}
+    ids = {"id": np.random.default_rng(0).permutation(ROWS)}
+    in_order = tables(ids | {"label": LABELS}).in_id_order()
+    train = in_order.in_given_order(split(in_order, DataOptions(split=form), seed).train).numpy()
+    nodes = ids | {"copy": CODES, "only_held_out": np.where(train, CODES[::-1], CODES), "size": NOISE}
     graph = tables(nodes | {"label": LABELS}, seeds=[seed], split=form)
     other = tables(nodes | {"label": np.where(train, LABELS, LABELS[::-1])}, seeds=[seed], split=form)
     assert features(graph) == ["only_held_out", "size"]
