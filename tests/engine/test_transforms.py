@@ -14,18 +14,10 @@ from tests.engine.test_api import MODES, expressions, mask_of
 from unimask.engine import attend, reference
 from unimask.engine.operands import Operands, Rule
 from unimask.errors import InputError
-from unimask.masks import Mask, build_mask
-from unimask.masks.handles import Handled, owner_of
+from unimask import build_mask
+from unimask.masks.handles import owner_of
 
 backends = pytest.mark.parametrize("backend", ["fused", "torch"])
-
-
-class HandledMask(Mask, Handled):
-    pass
-
-
-def with_handle(mask):
-    return HandledMask(mask.sizes, mask.tiles, mask.expression)
 
 
 def inputs_for(mask, dtype=torch.float32):
@@ -149,7 +141,7 @@ def test_one_compiled_graph_serves_masks_of_any_size(backend, biased):
     torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
     for nodes, expression in (30, "A"), (41, "A^2"), (52, "(M_c3 - I) | A"):
-        mask = with_handle(mask_of(expression, small.graph(nodes)))
+        mask = mask_of(expression, small.graph(nodes))
         inputs = inputs_for(mask)
         torch.manual_seed(0)
         expected = layer(*inputs, mask)
@@ -162,6 +154,6 @@ def test_one_compiled_graph_serves_masks_of_any_size(backend, biased):
 
 
 def test_a_copy_of_a_mask_has_its_own_handle():
-    mask = with_handle(mask_of("A"))
+    mask = mask_of("A")
     for other in mask, copy.deepcopy(mask), pickle.loads(pickle.dumps(mask)):
         assert owner_of(other.handle) is other

@@ -12,7 +12,6 @@ from unimask.engine.options import Backend, Mode
 from unimask.engine.rowwise import autocasting
 from unimask.engine.transforms import transformed
 from unimask.masks import Mask
-from unimask.masks.handles import Handled
 
 
 def attend(
@@ -39,7 +38,7 @@ def attend(
     x = Operands(v, q, k, entry=bias)
     if not torch.compiler.is_compiling():
         return _attend(x, mask, dropout, mode, backend)
-    if isinstance(mask, Handled) and not transformed():
+    if not transformed():
         return library.attend(q, k, v, bias, mask.handle, dropout, mode, backend)[0]
     return torch.compiler.disable(_attend)(x, mask, dropout, mode, backend)
 

@@ -6,13 +6,15 @@ from unimask.masks.builder import Builder
 from unimask.masks.encodings import Encoding, MaskEncoding
 from unimask.masks.functions import MaskArgument, MaskFunction, Scope, SetName
 from unimask.masks.mask import Mask
-from unimask.masks.nodesets import Column, Hops, KMeans, Label, Learned, Metis, NodeSet
+from unimask.masks.nodesets import Column, Hops, KMeans, Label, Learned, Metis, NodeSet, Pairs, Rings, WholeGraph
+from unimask.masks.pairs import MOST_PAIRS
 from unimask.masks.sparse import TooLarge
 from unimask.masks.tiles import REAL, Groups, Tile
 from unimask.masks.topology import Topology
 
 __all__ = [
     "DEFINITIONS",
+    "MOST_PAIRS",
     "REAL",
     "UNLABELLED",
     "Algebra",
@@ -31,9 +33,12 @@ __all__ = [
     "MaskFunction",
     "Metis",
     "NodeSet",
+    "Pairs",
+    "Rings",
     "Scope",
     "SetName",
     "Tile",
     "TooLarge",
     "Topology",
+    "WholeGraph",
 ]

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 
 from unimask.errors import InputError, suggest
 from unimask.masks import terms
-from unimask.masks.functions import MaskFunction, Member
-from unimask.masks.nodesets import Label, Learned, Metis, NodeSet
+from unimask.masks.functions import MaskFunction, Member, PairEnd
+from unimask.masks.nodesets import Label, Learned, Metis, NodeSet, Pairs, WholeGraph
 from unimask.masks.syntax import NAME, Expression
-from unimask.masks.terms import Pairs, Term
+from unimask.masks.terms import SetPairs, Term
 from unimask.masks.tiles import REAL
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MAX_DEPTH = 64
 MAX_TERMS = 2000
 MAX_EXPONENT = 64
+_SHARED_NAMES = {"source", "target"}  # everyday words: a named mask may have one, and brackets mean the function
 _ONLY_READ = "'{0}' is a kmeans set, which has no members and can only be read. Write all(real, {0})."
 
 DEFINITIONS: dict[str, tuple[str, str | None]] = {
@@ -48,16 +49,26 @@ class Algebra:
     """The node sets and named masks that expressions may use."""
 
     def __init__(self, nodes: Mapping[str, NodeSet] | None = None, masks: Mapping[str, str] | None = None) -> None:
-        self.declared, self.masks = dict(nodes or {}), dict(masks or {})
+        self.declared = dict(nodes or {})
+        self.masks = dict(masks or {})
         _check_names("nodes", self.declared, taken=[REAL])
-        _check_names("masks", self.masks, taken=[*DEFINITIONS, *MaskFunction.choices])
-        implicit = {"cluster": Metis(count=128, halo=0), "label": Label(), "hub": Learned(count=1)}
+        _check_names("masks", self.masks, taken=[*DEFINITIONS, *(MaskFunction.choices.keys() - _SHARED_NAMES)])
+        implicit = {
+            "cluster": Metis(count=128, halo=0),
+            "label": Label(),
+            "hub": Learned(count=1),
+            "graph": WholeGraph(),
+        }
         self.nodes = self.declared | {name: nodes for name, nodes in implicit.items() if name not in self.declared}
         self._terms: dict[Expression, Term] = {}
         self._open: list[str] = []
         for name in self.masks:
             with suppress(_UnknownSet):  # an override may remove a set that only an unused mask still names
                 self.term(name)
+        self.pair_terms: dict[str, Term] = {}
+        """The mask that each `pairs` set is made of."""
+        for name in self.declared:
+            self._check_pairs(name, within=[])
 
     @classmethod
     def written(cls, nodes: Mapping[str, Any] | None, masks: Mapping[str, str] | None) -> "Algebra":
@@ -73,14 +84,23 @@ class Algebra:
         """The checked form of an expression."""
         return self._compile(Expression(expression), depth=0)
 
-    def pairs(self, expression: str) -> Pairs:
+    def pairs(self, expression: str) -> SetPairs:
         """The (reader, read) node sets between which an expression can have entries."""
         return self.term(expression).pairs
 
     def sets(self, *expressions: str) -> dict[str, NodeSet]:
         """The node sets, besides the real nodes, that building these expressions needs, in row order."""
-        needed = {name for expression in expressions for name in self.term(expression).sets}
+        needed = {
+            name for expression in expressions for term in self.behind(self.term(expression)) for name in term.sets
+        }
         return {name: nodes for name, nodes in self.nodes.items() if name in needed}
+
+    def behind(self, term: Term) -> list[Term]:
+        """The term, then the masks of the `pairs` sets that it needs, and of those that they need."""
+        found = [term]
+        for known in found:  # the list grows on the way
+            found += [of for name, of in self.pair_terms.items() if name in known.sets and of not in found]
+        return found
 
     def reads_labels(self, expression: str) -> bool:
         """Whether any entry may change with the labels."""
@@ -99,6 +119,30 @@ class Algebra:
                     "a training node could see its own. Use M_g3, in which every node reads all label supernodes "
                     "and only those supernodes read their members."
                 )
+
+    def _check_pairs(self, name: str, within: list[str]) -> None:
+        """Compile the mask of a `pairs` set, after those of the sets that it needs."""
+        nodes = self.nodes.get(name)
+        if not isinstance(nodes, Pairs) or name in self.pair_terms:
+            return
+        place = f"nodes.{name}.of"
+        if name in within:
+            cycle = " -> ".join([*within[within.index(name) :], name])
+            raise InputError(f"{place}: pairs sets are made of each other in a cycle: {cycle}. Use a mask such as A.")
+        try:
+            term = self.term(nodes.of)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        for needed in sorted(term.sets):
+            self._check_pairs(needed, [*within, name])
+        if any(self.nodes[needed].reads_labels for needed in term.sets - {REAL}):
+            raise InputError(f"{place}: {nodes.of} depends on the labels, which pairs may not. Use a mask such as A.")
+        if term.pairs != {(REAL, REAL)}:
+            raise InputError(
+                f"{place}: {nodes.of} is not a mask among the real nodes alone, and both ends of a pair are real "
+                "nodes. Use a mask such as A, or go through the supernodes, as in member(S) @ member(S).T."
+            )
+        self.pair_terms[name] = term
 
     def _compile(self, source: Expression, depth: int) -> Term:
         if not isinstance(source.text, str):
@@ -140,7 +184,7 @@ class Algebra:
 
     def _call(self, token: Any, arguments: list["Tree"], source: Expression, depth: int) -> Term:
         name, at = str(token), token.start_pos
-        if name in self.masks:
+        if name in self.masks and not (arguments and name in _SHARED_NAMES):
             if arguments:
                 raise source.error(at, f"'{name}' takes no arguments. Write it without brackets.")
             if name in self._open:
@@ -197,6 +241,9 @@ class Algebra:
         for name in function.sets():
             if name != REAL and name not in self.nodes:
                 raise _UnknownSet(source.pointing_at(at, f"{usage} needs a node set '{name}'. Declare it in 'nodes'."))
+        if isinstance(function, PairEnd) and not isinstance(self.nodes.get(function.supernodes), Pairs):
+            fix = "Declare one in 'nodes', as in edge: {by: pairs, of: A - I}, or write member(SET)."
+            raise source.error(at, f"{kind.by} takes a pairs set, and '{function.supernodes}' is not one. {fix}")
         if isinstance(function, Member) and (function.supernodes == REAL or self._is_centroid(function.supernodes)):
             real = "the real nodes have no members. Write I, or name a set of supernodes."
             raise source.error(at, real if function.supernodes == REAL else _ONLY_READ.format(function.supernodes))

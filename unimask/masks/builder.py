@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from unimask.errors import InputError, suggest
-from unimask.masks import mask, partitions, sizing, sparse
+from unimask.masks import mask, pairs, partitions, sizing, sparse
 from unimask.masks.algebra import Algebra
 from unimask.masks.attributed import AttributedGraph
 from unimask.masks.counts import Counts, path_counts, values_of
@@ -83,6 +83,8 @@ class Builder:
         if name == REAL:
             return sparse.identity(self.graph.nodes)
         nodes = self._nodes(name)
+        if name in self.algebra.pair_terms:
+            return self._of_pairs(name, "members", lambda: pairs.members_of(self.pair_ends(name), self.graph.nodes))
 
         def build() -> csr_array:
             if self._needs_graphs_alone(nodes):
@@ -92,6 +94,12 @@ class Builder:
 
         home = self._cache if nodes.reads_labels else self._shared_cache([nodes])
         return home.remember(("members", nodes.identity, self.partitioner), build)
+
+    def pair_ends(self, name: str) -> pairs.PairEnds:
+        """[pairs] each, int64: the reader of each pair in a `pairs` set, and the node that it reads."""
+        if name not in self.algebra.pair_terms:
+            raise InputError(f"'{name}' is not a pairs set. {suggest(name, self.algebra.pair_terms)}")
+        return self._of_pairs(name, "ends", lambda: pairs.ends_of(self._pair_tile(name)))
 
     def features(self, name: str, x: Tensor) -> Tensor:
         """[supernodes, x.shape[1]]: how the rows of a set start from the real nodes' x."""
@@ -111,8 +119,18 @@ class Builder:
     def _needs_graphs_alone(self, part: NodeSet | MaskFunction) -> bool:
         return self.graph.topology.graphs > 1 and not part.takes_batches
 
+    def _pair_tile(self, name: str) -> Tile:
+        term = self.algebra.pair_terms[name]
+        return self._of_pairs(name, "tile", lambda: pairs.checked_tile(name, term, partial(self._tiles, draw=0)))
+
+    def _of_pairs(self, name: str, what: str, build: Callable[[], T]) -> T:
+        return self._remember(("pairs", what), self.algebra.pair_terms[name], 0, build)
+
     def _sizes(self, name: str) -> np.ndarray:
         nodes = self._nodes(name)
+        if name in self.algebra.pair_terms:
+            first_pairs = sparse.offsets(self._pair_tile(name).row_counts())
+            return np.diff(first_pairs[sparse.offsets(self.graph.topology.sizes)])
         if self._needs_graphs_alone(nodes):
             return np.array([builder.size(name) for builder in self._alone])
         known = nodes.sizes(self._seen_by(nodes))
@@ -130,23 +148,26 @@ class Builder:
         reads_attributes = any(part.reads_attributes for part in parts)
         return self.graph.cache if reads_attributes else self.graph.topology.cache
 
-    def _home(self, term: Term, sets: list[NodeSet], draw: int) -> Cache:
+    def _home(self, term: Term, sets: list[NodeSet], functions: frozenset[Any], draw: int) -> Cache:
         """The longest-lived cache in which a term stays true."""
         if draw and any(function.redrawn for function in term.functions):
             if draw not in self._latest_draw:
                 self._latest_draw = {draw: Cache()}
             return self._latest_draw[draw]
-        seeded = any(function.seeded or function.redrawn for function in term.functions)
+        seeded = any(function.seeded or function.redrawn for function in functions)
         if seeded or any(nodes.reads_labels for nodes in sets):
             return self._cache
-        return self._shared_cache([*sets, *term.functions])
+        return self._shared_cache([*sets, *functions])
 
     def _remember(self, what: Hashable, term: Term, draw: int, build: Callable[[], T]) -> T:
-        sets = {name: self._nodes(name) for name in term.sets - {REAL}}
+        terms = self.algebra.behind(term)
+        sets = {name: self._nodes(name) for part in terms for name in part.sets - {REAL}}
+        functions = frozenset().union(*(part.functions for part in terms))
+        pair_texts = frozenset((name, of.text) for name, of in self.algebra.pair_terms.items() if name in sets)
         identities = frozenset((name, nodes.identity) for name, nodes in sets.items())
-        key = what, term.text, term.functions, identities, self.partitioner
+        key = what, term.text, functions, identities, pair_texts, self.partitioner
         try:
-            return self._home(term, list(sets.values()), draw).remember(key, build)
+            return self._home(term, list(sets.values()), functions, draw).remember(key, build)
         except sparse.TooLarge as refusal:
             raise sparse.TooLarge(refusal.entries, refusal.expression or term.written) from None
 
@@ -177,15 +198,20 @@ class Builder:
         """What a function builds for each of its pairs: a tile or a matrix."""
         function: MaskFunction = term.function
 
-        def members(name: str) -> csr_array:
+        def argument(name: str) -> str:
             if name not in function.sets():  # or the cache and the leak check would not know of it
                 raise InputError(f"the mask function '{function.by}' reads '{name}'. Make that set an argument.")
-            return self.members(name)
+            return name
 
         seed = self.seed if function.seeded or function.redrawn else 0
         entropy = [zlib.crc32(term.text.encode()), seed % 2**64, draw % 2**64 if function.redrawn else 0]
         scope = Scope(
-            self.graph, sizes=self.sizes, members=members, tiles=partial(self._tiles, draw=draw), seed=entropy
+            self.graph,
+            sizes=self.sizes,
+            members=lambda name: self.members(argument(name)),
+            pair_ends=lambda name: self.pair_ends(argument(name)),
+            tiles=partial(self._tiles, draw=draw),
+            seed=entropy,
         )
         built = function.build(scope)
         built = built if isinstance(built, dict) else dict.fromkeys(term.pairs, built)

@@ -35,6 +35,8 @@ def always_empty(algebra: Algebra, kinds: Sequence[str]) -> bool:
     """
     if not all(function.built_in() for kind in kinds for function in algebra.term(kind).functions):
         return False
+    if any(name in algebra.pair_terms for name in algebra.sets(*kinds)):
+        return False
     sets = {name: _Overlapping(name=name) for name in algebra.nodes}
     builder = Builder(Algebra(sets, algebra.masks), _varied_graph())
     *earlier, last = map(builder.mask, kinds)

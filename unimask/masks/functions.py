@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, vstack
 from unimask.errors import InputError
 from unimask.masks import sparse
 from unimask.masks.attributed import AttributedGraph
+from unimask.masks.pairs import PairEnds
 from unimask.masks.pieces import in_pieces
 from unimask.masks.terms import Term
 from unimask.masks.tiles import REAL, Groups, Pair, Tile, Tiles
@@ -38,6 +39,8 @@ class Scope:
     """The rows that a node set has in each graph."""
     members: Callable[[str], csr_array]
     """[supernodes, real nodes] of a node set among the function's arguments."""
+    pair_ends: Callable[[str], PairEnds]
+    """The readers and the read nodes of a `pairs` set among the function's arguments."""
     tiles: Callable[[Term], Tiles]
     """Builds a mask among the function's arguments."""
     seed: list[int]
@@ -157,6 +160,29 @@ class Member(_FromEdges, by="member"):
 
     def build(self, scope: Scope) -> Tile:
         return Tile.of(sparse.transpose(scope.members(self.supernodes)))
+
+
+class PairEnd(Member):
+    """As `member`, for one end of each pair in a `pairs` set."""
+
+    end: ClassVar[int]
+    """Its place in `PairEnds`."""
+
+    def build(self, scope: Scope) -> Tile:
+        nodes = scope.pair_ends(self.supernodes)[self.end]
+        return Tile.of(sparse.transpose(sparse.indicator(nodes, scope.graph.nodes)))
+
+
+class TargetEnd(PairEnd, by="target"):
+    """Each real node reads the pairs of a set in which it is the reader."""
+
+    end = 0
+
+
+class SourceEnd(PairEnd, by="source"):
+    """Each real node reads the pairs of a set in which it is the node that is read."""
+
+    end = 1
 
 
 class Expander(MaskFunction, by="expander"):

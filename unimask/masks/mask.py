@@ -11,6 +11,7 @@ from scipy.sparse import block_array, csr_array
 
 from unimask.errors import InputError, suggest
 from unimask.masks import boolean, sizing, sparse
+from unimask.masks.handles import Handled
 from unimask.masks.product import product
 from unimask.masks.tiles import Pair, Tiles
 
@@ -80,7 +81,7 @@ OPERATORS: dict[str, Callable[[Tiles, Tiles], Tiles]] = {"|": unite, "&": inters
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mask:
+class Mask(Handled):
     """Who reads whom: entry [u, v] means that u reads v. Square over the real nodes, then each node set."""
 
     sizes: dict[str, int]

@@ -22,7 +22,7 @@ MOST_TOKENS = 100_000  # each has weights of its own, whatever the size of the g
 class NodeSet(Component):
     """A set of supernodes. A new one is a subclass, `class Degree(NodeSet, by="degree")`, with `members`."""
 
-    starts: ClassVar[Literal["features", "embedding", "centroid"]] = "features"
+    starts: ClassVar[Literal["features", "embedding", "centroid", "pair"]] = "features"
     reads_labels: ClassVar[bool] = False
     """Whether `members` sees the training labels in `graph.y`. Otherwise it sees none."""
     reads_attributes: ClassVar[bool] = True
@@ -172,6 +172,50 @@ class Hops(_FromEdges, by="hops"):
 
     def _hops_of_nodes(self, graph: AttributedGraph) -> np.ndarray:
         return _at_most(self.count, graph)[graph.topology.batch]
+
+
+class WholeGraph(_FromEdges, by="graph"):
+    """One supernode per graph. Its members are all nodes of that graph."""
+
+    def sizes(self, graph: AttributedGraph) -> np.ndarray:
+        return np.ones(graph.topology.graphs, np.int64)
+
+    def members(self, graph: AttributedGraph) -> csr_array:
+        topology = graph.topology
+        return sparse.from_sorted(
+            sparse.offsets(topology.sizes), np.arange(graph.nodes), (topology.graphs, graph.nodes)
+        )
+
+
+class Rings(_FromEdges, by="rings"):
+    """One supernode per chordless cycle, with edges taken as undirected."""
+
+    longest: int = Field(18, ge=3)
+    """The most nodes in a ring. The search may take exponentially longer with it, and is refused past a limit."""
+
+    def sizes(self, graph: AttributedGraph) -> np.ndarray:
+        return self._found(graph)[1]
+
+    def members(self, graph: AttributedGraph) -> csr_array:
+        return self._found(graph)[0]
+
+    def _found(self, graph: AttributedGraph) -> tuple[csr_array, np.ndarray]:
+        from unimask.masks.cycles import chordless_cycles
+
+        topology = graph.topology
+        return topology.cache.remember(("rings", self.longest), lambda: chordless_cycles(topology, self.longest))
+
+
+class Pairs(_FromEdges, by="pairs"):
+    """One supernode per entry of a mask, in row order. Its members are the entry's two ends."""
+
+    # `Builder` makes its members, as only it can build `of`.
+    starts = "pair"
+
+    of: str = "A - I"
+    """An expression among the real nodes that does not depend on labels."""
+    walks: int = Field(0, ge=0, le=64)
+    """How many steps of random-walk probabilities its state starts from."""
 
 
 def _at_most(count: int, graph: AttributedGraph) -> np.ndarray:

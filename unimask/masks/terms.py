@@ -7,7 +7,7 @@ from typing import Any
 
 from unimask.masks.tiles import Pair
 
-Pairs = frozenset[Pair]
+SetPairs = frozenset[Pair]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +21,9 @@ class Term:
     """Fully bracketed, with the definitions: equal texts are equal masks."""
     written: str
     """Fully bracketed, with the names as they were written."""
-    pairs: Pairs
+    pairs: SetPairs
     """The (reader, read) node sets between which it can have entries."""
-    labelled: Pairs
+    labelled: SetPairs
     """Those of the pairs whose entries may change with the labels."""
     exponent: int = 1
     function: Any = None
@@ -93,5 +93,5 @@ def call(function: Any, label_sets: Iterable[str]) -> Term:
     return Term("call", operands, text, written, pairs, labelled, function=function)
 
 
-def _chain(first: Pairs, second: Pairs) -> Pairs:
+def _chain(first: SetPairs, second: SetPairs) -> SetPairs:
     return frozenset((reader, read) for reader, middle in first for by, read in second if by == middle)
