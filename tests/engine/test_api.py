@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import small
+from unimask import build_mask
 from unimask.engine import attend, planner, reference
 from unimask.engine.cpu import launch
 from unimask.engine.operands import Operands, Rule
 from unimask.errors import InputError
-from unimask.masks import build_mask
 
 GRAPH = small.graph(90)
 MODES = ["auto", "sparse", "dense", "paper"]

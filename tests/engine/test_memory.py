@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from tests import small
+from unimask import build_mask
 from unimask.engine import attend, memory, pooled, using_backend
 from unimask.engine.precision import precision
-from unimask.masks import build_mask
 
 
 def test_only_pooled_code_takes_from_the_pool(monkeypatch):

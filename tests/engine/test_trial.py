@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from tests import small
+from unimask import build_mask
 from unimask.engine import attend, backends, precision, trial
 from unimask.errors import InputError
-from unimask.masks import build_mask
 
 CPU = torch.device("cpu")
 CUDA = torch.device("cuda", 0)
