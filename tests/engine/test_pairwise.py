@@ -8,13 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+from tests.engine.test_derivatives import assert_close, on_both, second_derivatives
+from unimask.engine import using_backend
 from unimask.engine.attention import attend_region
 from unimask.engine.operands import Operands, Rule
 from unimask.engine.pairwise import additive_scores, aggregate, at_columns, at_rows, by_entry, sum_by_row
 from unimask.engine.patterns import Listed
+from unimask.engine.tape import Tape
 from unimask.errors import InputError
 
-pytestmark = pytest.mark.parametrize("back_end", ["torch", "cpu", "cuda"], indirect=True)
+everywhere = pytest.mark.parametrize("back_end", ["torch", "cpu", "cuda"], indirect=True)  # Triton has no part in it
+on_the_kernels = pytest.mark.parametrize("back_end", ["cpu"], indirect=True)
 
 
 @st.composite
@@ -74,6 +78,7 @@ def assert_same(got, expected, inputs):
     torch.testing.assert_close(*both, atol=2e-4, rtol=1e-4)
 
 
+@everywhere
 @pytest.mark.parametrize(
     ("reduce", "relu", "extras"),
     [("sum", False, ""), ("sum", True, "entry weight"), ("max", False, ""), ("min", True, "entry weight")],
@@ -92,6 +97,7 @@ def test_aggregate(back_end, reduce, relu, extras):
     check()
 
 
+@everywhere
 @pytest.mark.parametrize("with_entry", [False, True])
 def test_additive_scores(back_end, with_entry):
     @given(masks(), st.booleans(), st.sampled_from([0.2, 0.0, 1.5]))
@@ -106,6 +112,7 @@ def test_additive_scores(back_end, with_entry):
     check()
 
 
+@everywhere
 def test_gathers_and_sums(back_end):
     @given(masks(), st.sampled_from([(16,), (2, 8), (2, 2, 4), ()]))
     def check(mask, inner):
@@ -119,6 +126,7 @@ def test_gathers_and_sums(back_end):
     check()
 
 
+@everywhere
 def test_attention_over_a_message_per_entry(back_end):
     @given(masks())
     def check(mask):
@@ -133,12 +141,97 @@ def test_attention_over_a_message_per_entry(back_end):
     check()
 
 
-def test_wrong_shapes_are_refused(back_end):
-    pattern, _ = listed(np.eye(3, 4, dtype=bool), back_end.device)
-    v = torch.ones(4, 16, device=back_end.device)
+def test_wrong_shapes_are_refused():
+    pattern, _ = listed(np.eye(3, 4, dtype=bool), torch.device("cpu"))
+    v = torch.ones(4, 16)
     with pytest.raises(InputError, match=r"'entry' the shape \[4, 16\]. It must be \[3, 16\]"):
         aggregate(pattern, v, entry=v)
     with pytest.raises(InputError, match=r"'x' the shape \[4, 16\]"):
         at_rows(pattern, v)
     with pytest.raises(InputError, match="unknown reduction 'mean'"):
         aggregate(pattern, v, reduce="mean")
+
+
+def every_operation(nodes=30, heads=2, dim=8, dtype=torch.float32):
+    """A function that calls each operation, and inputs for it."""
+
+    def compute(v, entry, weight, a):
+        q = v.view(nodes, heads, dim)
+        scores = additive_scores(pattern, q, q.sin(), a, slope=0.2, entry=entry.view(-1, heads, dim))
+        pairs = at_rows(pattern, v) * at_columns(pattern, v.cos()) * scores.sum(1, keepdim=True).tanh()
+        options = {"entry": entry, "relu": True, "weight": weight}
+        extreme = aggregate(pattern, v, reduce="max", **options)
+        return sum_by_row(pattern, pairs) + aggregate(pattern, v, **options) + extreme
+
+    torch.manual_seed(0)
+    pattern, _ = listed(np.random.default_rng(0).random((nodes, nodes)) < 0.2, torch.device("cpu"))
+    count = pattern.listed_entries
+    shapes = [(nodes, heads * dim), (count, heads * dim), (count,), (heads, dim)]
+    return compute, [numbers(*shape, device="cpu", dtype=dtype) for shape in shapes]
+
+
+def with_gradients(compute, inputs):
+    y = compute(*inputs)
+    return [y, *torch.autograd.grad(y, inputs, y.detach().cos())]
+
+
+@on_the_kernels
+def test_odd_widths_in_float64(back_end):
+    compute, inputs = every_operation(heads=3, dim=21, dtype=torch.float64)
+    torch.testing.assert_close(*on_both(lambda: with_gradients(compute, inputs)), atol=1e-10, rtol=1e-10)
+
+
+def test_second_derivatives():
+    compute, inputs = every_operation()
+    assert_close(*(second_derivatives(y, inputs) for y in on_both(lambda: compute(*inputs))))
+
+
+def test_torch_func_and_batched_gradients():
+    compute, inputs = every_operation()
+    y, pull_back = torch.func.vjp(compute, *inputs)
+    slopes = torch.randn(2, *y.shape)
+    batched = torch.autograd.grad(compute(*inputs), inputs, slopes, is_grads_batched=True)
+    expected = torch.autograd.grad(compute(*inputs), inputs, slopes[1])
+    assert_close(pull_back(slopes[1]), expected)
+    assert_close([d[1] for d in batched], expected)
+
+
+def test_any_number_of_threads_gives_the_same_bits():
+    def on_threads(count):
+        torch.set_num_threads(count)
+        scores = additive_scores(pattern, q, q, a, slope=0.2)
+        top = aggregate(pattern, q.flatten(1), reduce="max")
+        return [scores, top, *torch.autograd.grad([scores, top], [q, a], [scores.detach(), top.detach()])]
+
+    pattern, _ = listed(np.random.default_rng(0).random((400, 400)) < 0.2, torch.device("cpu"))
+    q = numbers(400, 2, 8, device="cpu")
+    a = numbers(2, 8, device="cpu")
+    before = torch.get_num_threads()
+    try:
+        torch.testing.assert_close(on_threads(1), on_threads(3), atol=0, rtol=0)
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_a_tape_replays_them():
+    compute, inputs = every_operation()
+    tape = Tape()
+    replayed = tape.record(lambda: with_gradients(compute, inputs))
+    with torch.no_grad():
+        for x in inputs:
+            x.normal_()
+    tape.replay()
+    assert tape.complete
+    torch.testing.assert_close(replayed, with_gradients(compute, inputs), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("backend", ["torch", "fused"])
+@pytest.mark.parametrize("reduce", ["sum", "max", "min"])
+def test_a_nan_reaches_the_rows_that_read_it(backend, reduce):
+    pattern, _ = listed(np.array([[1, 1, 1], [1, 0, 1]], bool), torch.device("cpu"))
+    v = torch.ones(3, 16)
+    v[1] = torch.nan
+    with using_backend(backend):
+        out = aggregate(pattern, v, relu=True, reduce=reduce)
+    assert out[0].isnan().all()
+    assert not out[1].isnan().any()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple, get_args
 
 import torch
@@ -26,10 +27,12 @@ class Fused(NamedTuple):
 
     attention: Any
     rowwise: Any
+    pairwise: Any = None  # where a device has none, torch serves
 
     @classmethod
     def of(cls, package: str) -> "Fused":
-        return cls(*(import_module(f"unimask.engine.{package}.{module}") for module in cls._fields))
+        names = [f"unimask.engine.{package}.{module}" for module in cls._fields]
+        return cls(*(import_module(name) if find_spec(name) else None for name in names))
 
 
 _chosen: ContextVar[Backend] = ContextVar("backend", default="auto")

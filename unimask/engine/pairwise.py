@@ -1,40 +1,49 @@
 """Operations on the entries of a listed pattern, which come in row order. In an entry (u, v), u reads v.
 
-Each is differentiable in every tensor.
+Each is differentiable in every tensor. It is fused where a device has a kernel that fits, and else runs in torch.
 """
 
-from typing import Literal, get_args
+import math
+from typing import Any, Literal, get_args
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from unimask.engine.backends import fused_for
 from unimask.engine.memory import cache_on
 from unimask.engine.patterns import Listed
+from unimask.engine.rowwise import WIDEST
 from unimask.engine.torch import pairwise as plain
+from unimask.engine.transforms import uncompiled
 from unimask.errors import InputError, suggest
 
 Reduce = Literal["sum", "max", "min"]
 
 
+@uncompiled
 def at_rows(pattern: Listed, x: Tensor) -> Tensor:
     """x[u] for each entry: [rows, ...] to [entries, ...]."""
     _require_shape("x", x, pattern.shape[0], *x.shape[1:])
-    return plain.at_rows(pattern, x)
+    return _back_end(pattern, x).at_rows(pattern, x)
 
 
+@uncompiled
 def at_columns(pattern: Listed, x: Tensor) -> Tensor:
     """x[v] for each entry: [columns, ...] to [entries, ...]."""
     _require_shape("x", x, pattern.shape[1], *x.shape[1:])
-    return plain.at_columns(pattern, x)
+    return _back_end(pattern, x).at_columns(pattern, x)
 
 
+@uncompiled
 def sum_by_row(pattern: Listed, values: Tensor) -> Tensor:
     """The sum over each row's entries: [entries, ...] to [rows, ...]."""
     _require_shape("values", values, pattern.listed_entries, *values.shape[1:])
-    return plain.sum_by_row(pattern, values)
+    return _back_end(pattern, values).sum_by_row(pattern, values)
 
 
+@uncompiled
 def aggregate(
     pattern: Listed,
     v: Tensor,
@@ -54,9 +63,10 @@ def aggregate(
     _require_shape("v", v, pattern.shape[1], v.shape[-1])
     _require_shape("entry", entry, pattern.listed_entries, v.shape[-1])
     _require_shape("weight", weight, pattern.listed_entries)
-    return plain.aggregate(pattern, v, entry, weight, relu=relu, reduce=reduce)
+    return _back_end(pattern, v, entry, weight).aggregate(pattern, v, entry, weight, relu=relu, reduce=reduce)
 
 
+@uncompiled
 def additive_scores(
     pattern: Listed, q: Tensor, k: Tensor, a: Tensor, *, slope: float, entry: Tensor | None = None
 ) -> Tensor:
@@ -65,13 +75,15 @@ def additive_scores(
     q is [rows, heads, dim], k [columns, heads, dim], a [heads, dim], entry [entries, heads, dim] and the result
     [entries, heads].
     """
-    _require_shape("q", q, pattern.shape[0], *q.shape[-2:])
-    _require_shape("k", k, pattern.shape[1], *q.shape[1:])
-    _require_shape("a", a, *q.shape[1:])
-    _require_shape("entry", entry, pattern.listed_entries, *q.shape[1:])
-    return plain.additive_scores(pattern, q, k, a, entry, slope=slope)
+    heads, dim = q.shape[-2:]
+    _require_shape("q", q, pattern.shape[0], heads, dim)
+    _require_shape("k", k, pattern.shape[1], heads, dim)
+    _require_shape("a", a, heads, dim)
+    _require_shape("entry", entry, pattern.listed_entries, heads, dim)
+    return _back_end(pattern, q, k, a, entry).additive_scores(pattern, q, k, a, entry, slope=slope)
 
 
+@uncompiled
 @cache_on
 def by_entry(pattern: Listed) -> Listed:
     """The [rows, entries] pattern in which each entry is a column of its own, for weighing a message per entry."""
@@ -79,6 +91,18 @@ def by_entry(pattern: Listed) -> Listed:
     start = pattern.matrix.indptr
     columns = np.arange(count, dtype=start.dtype)
     return Listed(csr_array((np.ones(count, bool), columns, start), (pattern.shape[0], count)), pattern.device)
+
+
+def _back_end(pattern: Listed, x: Tensor, *others: Tensor | None) -> Any:
+    """The module with the kernels, if the device has some that take these tensors, and else the one in torch."""
+    if x.dtype not in (torch.float32, torch.float64):
+        return plain
+    if any(other is not None and (other.dtype != x.dtype or other.device != x.device) for other in others):
+        return plain
+    if not pattern.listed_entries or not 0 < math.prod(x.shape[1:]) <= WIDEST:
+        return plain
+    fused = fused_for(x.device)
+    return plain if fused is None or fused.pairwise is None else fused.pairwise
 
 
 def _require_shape(name: str, x: Tensor | None, *shape: int) -> None:

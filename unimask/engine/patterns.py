@@ -23,6 +23,10 @@ class Direction(NamedTuple):
     cuts: Tensor  # [tasks + 1], runs of nodes that cost about the same
     entry: Tensor | None = None  # by column, each entry's place in row order
 
+    @property
+    def tasks(self) -> int:
+        return self.cuts.shape[0] - 1
+
 
 @lasting()
 def _csr(matrix: csr_array, device: torch.device, entry: np.ndarray | None = None) -> Direction:

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 from torch._C._functorch import is_legacy_batchedtensor
 from torch.autograd import forward_ad
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def transformed() -> bool:
@@ -20,6 +24,18 @@ def lasting() -> Iterator[None]:
     """For making tensors that are cached. Those made under torch.func or inference mode are of no use after it."""
     with torch._C._DisableFuncTorch(), torch.inference_mode(False):
         yield
+
+
+def uncompiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keeps torch's compiler out of a function. Torch's own decorator would import the compiler, which is slow."""
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(function)(*arguments, **options)
+        return function(*arguments, **options)
+
+    return call
 
 
 def beyond_kernels(*d_results: Tensor | None) -> bool:

@@ -77,6 +77,18 @@ def factor(kind: Any, index: Any) -> Built:
 
 
 @primitive
+def place(kind: Any, index: Any) -> Built:
+    """places[index], or the index itself if there are none."""
+
+    def build(context: Any, builder: Builder, places: Value, at: Value) -> Value:
+        if kind == absent:
+            return context.cast(builder, at, index, types.int64)
+        return context.cast(builder, builder.load(builder.gep(places, [at])), kind.dtype, types.int64)
+
+    return types.int64, build
+
+
+@primitive
 def zeros(kind: Any) -> Built:
     """A row of zeros for this table."""
     if kind == absent:
@@ -194,6 +206,27 @@ def if_above(x: Vectors, bound: Any, then: Any, otherwise: Any) -> Built:
         return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
 
     return _lanewise(x, (x, bound, then, otherwise), each)
+
+
+@primitive
+def if_equal(x: Vectors, other: Any, then: Any, otherwise: Any) -> Built:
+    """`then` in the lanes where x equals the other, and `otherwise` elsewhere."""
+
+    def each(builder: Builder, a: Value, b: Value, yes: Value, no: Value) -> Value:
+        return builder.select(builder.fcmp_ordered("==", a, b), yes, no)
+
+    return _lanewise(x, (x, other, then, otherwise), each)
+
+
+@primitive
+def larger(x: Vectors, other: Any) -> Built:
+    """The larger number in each lane, or NaN if either is."""
+
+    def each(builder: Builder, a: Value, b: Value) -> Value:
+        first = builder.or_(builder.fcmp_ordered(">", a, b), builder.fcmp_unordered("uno", a, a))
+        return builder.select(first, a, b)
+
+    return _lanewise(x, (x, other), each)
 
 
 @primitive

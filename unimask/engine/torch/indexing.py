@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from unimask.engine.backends import NARROW
 from unimask.engine.memory import cache_on
 from unimask.engine.patterns import Listed
 
@@ -28,5 +29,7 @@ def rows_at(x: Tensor, index: Tensor) -> Tensor:
 
 def add_at(values: Tensor, index: Tensor, count: int) -> Tensor:
     """`count` rows, each the sum of the values whose index names it."""
+    if values.dtype in NARROW:  # a hub's sum would soon stop growing
+        return add_at(values.float(), index, count).to(values.dtype)
     zeros = values.new_zeros(count, *values.shape[1:])
     return zeros.index_add(0, index, values) if values.is_cpu else zeros.index_put((index,), values, accumulate=True)

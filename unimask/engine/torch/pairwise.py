@@ -22,6 +22,10 @@ def sum_by_row(pattern: Listed, values: Tensor) -> Tensor:
     return add_at(values, ends_of(pattern).row, count=pattern.shape[0])
 
 
+def sum_by_column(pattern: Listed, values: Tensor) -> Tensor:
+    return add_at(values, ends_of(pattern).column, count=pattern.shape[1])
+
+
 def aggregate(
     pattern: Listed, v: Tensor, entry: Tensor | None, weight: Tensor | None, *, relu: bool, reduce: str
 ) -> Tensor:
