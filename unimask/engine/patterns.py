@@ -1,7 +1,8 @@
 """Regions of a mask in the form that kernels walk: `Listed` for the sparse ones, `Blocks` for the dense ones."""
 
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,16 +30,17 @@ class Direction(NamedTuple):
 
 
 @lasting()
-def _csr(matrix: csr_array, device: torch.device, entry: np.ndarray | None = None) -> Direction:
-    cost = matrix.indptr + ROW_COST * np.arange(len(matrix.indptr))
-    cuts = np.unique(np.r_[cost.searchsorted(np.arange(0, cost[-1], TASK_COST)), len(cost) - 1])
-    on_device = partial(torch.as_tensor, dtype=torch.int32, device=device)
-    return Direction(
-        start=on_device(matrix.indptr),
-        index=on_device(matrix.indices),
-        cuts=on_device(cuts),
-        entry=None if entry is None else on_device(entry),
-    )
+def _direction(
+    start: np.ndarray, index: np.ndarray, device: torch.device, entry: np.ndarray | None = None
+) -> Direction:
+    def on_device(numbers: np.ndarray) -> Tensor:
+        return torch.from_numpy(numbers.astype(np.int32, copy=False)).to(device)
+
+    nodes = len(start) - 1
+    cost = start + np.arange(0, ROW_COST * len(start), ROW_COST)
+    firsts = cost.searchsorted(np.arange(0, cost[-1], TASK_COST))
+    cuts = np.array(sorted({*firsts.tolist(), nodes}))  # a hub may span several turns
+    return Direction(on_device(start), on_device(index), on_device(cuts), None if entry is None else on_device(entry))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +60,14 @@ class Listed:
 
     @cached_property
     def by_row(self) -> Direction:
-        return _csr(self.matrix, self.device)
+        return _direction(self.matrix.indptr, self.matrix.indices, self.device)
 
     @cached_property
     def by_column(self) -> Direction:
-        places = np.arange(self.matrix.nnz, dtype=np.int32)
-        flipped = csr_array((places, self.matrix.indices, self.matrix.indptr), self.shape).tocsc()
-        return _csr(flipped, self.device, flipped.data)
+        places = copy(self.matrix)  # it shares the arrays, and skips the checks that a new matrix gets
+        places.data = np.arange(self.listed_entries, dtype=np.int32)
+        flipped = places.tocsc()
+        return _direction(flipped.indptr, flipped.indices, self.device, entry=flipped.data)
 
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of each entry, in row order."""

@@ -1,7 +1,7 @@
 """From the tiles of a mask to patterns: the dual attention. Each region gets the sparse or the dense kernel."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -42,12 +42,18 @@ class Region:
 
 def regions(tiles: Tiles, needs: Needs) -> list[Region]:
     """The disjoint regions of a mask."""
-    found = []
-    for pair, tile in tiles.items():
-        symbolic = Tile(tile.shape, csr_array(tile.shape, dtype=bool), tile.groups, tile.holes)
-        parts = [Tile.of(tile.to_csr())] if needs.per_entry else [symbolic, Tile.of(tile.listed)]
-        found += [_choose(pair, part, needs) for part in parts if part.nnz]
-    return found
+    return [_choose(pair, part, needs) for pair, tile in tiles.items() for part in _parts(tile, needs) if part.nnz]
+
+
+def _parts(tile: Tile, needs: Needs) -> list[Tile]:
+    """A tile's blocks, and its listed entries."""
+    if tile.groups is None:
+        return [tile]
+    if needs.per_entry:
+        return [Tile.of(tile.to_csr())]
+    if not tile.listed.nnz:
+        return [tile]
+    return [replace(tile, listed=csr_array(tile.shape, dtype=bool)), Tile.of(tile.listed)]
 
 
 def _choose(pair: Pair, tile: Tile, needs: Needs) -> Region:

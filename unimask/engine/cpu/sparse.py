@@ -69,6 +69,7 @@ def _backward_columns(
                 prefetch(x.q, columns.index[later])
                 prefetch(y.lse, columns.index[later])
                 prefetch(mean, columns.index[later])
+                prefetch(x.entry, columns.entry[later])
                 prefetch(d.entry, columns.entry[later])
                 raws[t - first] = sums(x.q[u] * k) * rule.scale + x.reader[u] + read + x.entry[columns.entry[t]]
             value = x.v[v]
@@ -103,7 +104,7 @@ def _backward_rows(task: int, rows: Any, k: Any, scale: float, d_raw: Any, d_q: 
 
 
 def forward(pattern: Listed, x: Operands, rule: Rule, seed: Tensor, y: Attended) -> None:
-    _forward(len(pattern.by_row.cuts) - 1, pattern.by_row, x, rule, seed, y)
+    _forward(pattern.by_row.tasks, pattern.by_row, x, rule, seed, y)
 
 
 def backward(
@@ -112,8 +113,8 @@ def backward(
     rows, columns, by_row = pattern.by_row, pattern.by_column, x.q is not None or x.reader is not None
     d = Operands(*(None if operand is None else fresh(operand) for operand in x[:5]))  # type: ignore[arg-type]
     if by_row or x.entry is not None:
-        d = d._replace(entry=fresh(x.v, len(rows.index), x.v.shape[1]))
-    _backward_columns(len(columns.cuts) - 1, columns, x, rule, seed, y, mean, d_y, d)
+        d = d._replace(entry=fresh(x.v, pattern.listed_entries, x.v.shape[1]))
+    _backward_columns(columns.tasks, columns, x, rule, seed, y, mean, d_y, d)
     if by_row:
-        _backward_rows(len(rows.cuts) - 1, rows, x.k, rule.scale, d.entry, d.q, d.reader)
+        _backward_rows(rows.tasks, rows, x.k, rule.scale, d.entry, d.q, d.reader)
     return d if x.entry is not None else d._replace(entry=None)
