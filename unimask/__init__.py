@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from unimask.engine import attend
     from unimask.errors import InputError
     from unimask.masks import Encoding, MaskEncoding, MaskFunction, NodeSet
-    from unimask.nn import Activation, Bias, Operation, Readout, Router, Score, Scored
+    from unimask.nn import Activation, Bias, Operation, PairBias, PairScore, Readout, Router, Score, Scored
     from unimask.plugins import load_plugin
     from unimask.studies.comparing import compare
     from unimask.studies.inspecting import inspect
@@ -26,6 +26,8 @@ __all__ = [
     "Metric",
     "NodeSet",
     "Operation",
+    "PairBias",
+    "PairScore",
     "Readout",
     "Router",
     "Score",
@@ -52,7 +54,7 @@ _HOMES = {
     "engine": ["attend"],
     "errors": ["InputError"],
     "masks": ["Encoding", "MaskEncoding", "MaskFunction", "NodeSet"],
-    "nn": ["Activation", "Bias", "Operation", "Readout", "Router", "Score", "Scored"],
+    "nn": ["Activation", "Bias", "Operation", "PairBias", "PairScore", "Readout", "Router", "Score", "Scored"],
     "plugins": ["load_plugin"],
     "studies.comparing": ["compare"],
     "studies.inspecting": ["inspect"],

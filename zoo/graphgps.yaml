@@ -1,7 +1,7 @@
 name: GraphGPS
 about: A GCN beside full attention in each layer, with Laplacian encodings (Rampášek et al., 2022).
 extends: transformer
-encodings: {laplacian: {count: 8}}
+encodings: {laplacian: {count: 8, flip: false}}
 model:
   layers: 4
   dropout: 0.5
@@ -14,4 +14,4 @@ model:
   block: [mix, {skip: [ffn]}, norm]
   head: []
 train: {optimizer: adamw, lr: 3e-3}
-differs: [Encodings are appended to the features and have no encoder of their own]
+differs: [Encodings are appended to the features and have no encoder of their own, Their signs are not flipped on one graph]

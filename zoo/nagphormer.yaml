@@ -3,7 +3,7 @@ about: A transformer among each node's own hop tokens (Chen et al., 2023).
 extends: transformer
 nodes: {hop: {by: hops, count: 3}}
 masks: {own: I | member(hop)}
-encodings: {laplacian: {count: 8}}
+encodings: {laplacian: {count: 8, flip: false}}
 model:
   heads: 8
   layers: 1

@@ -25,8 +25,13 @@ EXPERTS = {
     "sized": {"mask": "all(real, centroid) | member(cluster)", "terms": ["key_size"]},
     "edges": {"mask": "A", "terms": ["edge"]},
     "weighted": {"mask": "A^2", "weight": "A^2"},
-    "empty": {"mask": "A - A"},
+    "pair": {"mask": "A", "score": "pair", "pair": [{"plus": ["linear"]}, "leaky_relu"]},
+    "paths": {"mask": "M_g1", "terms": ["distance", "walks", "path", "edge_key"]},
 }
+
+
+def explained(built):
+    return Explanation(built.backbone, built.begin())
 
 
 def model(experts, mode="auto"):
@@ -37,14 +42,14 @@ def model(experts, mode="auto"):
 
 @torch.no_grad()
 def assert_weights_give_the_output(mixed, name):
-    expert, rows = mixed.step.experts[list(mixed.plan.experts).index(name)], mixed.plan.active.count
+    expert, rows = mixed.mixture.experts[name], mixed.plan.active.count
     expected = torch.zeros(rows, expert.width)
     for plan in mixed.plan.experts[name]:
-        expected[plan.readers.index] = expert(mixed.states, plan, mixed.member_counts)
+        expected[plan.readers.rows.index] = expert(mixed.seen, plan, mixed.run)
 
     row, column, weight = expert_weights(mixed, name, np.arange(rows))
     linear = expert.score.key if expert.options.values == "keys" else expert.value
-    states, bias = dense(mixed.states.states), 0 if linear is None else linear.bias
+    states, bias = dense(mixed.seen.states.states), 0 if linear is None else linear.bias
     values = (states if linear is None else states @ linear.weight.T).unflatten(1, (expert.shape.heads, -1))
     got = torch.zeros_like(values).index_add_(0, row, weight[..., None] * values[column]).flatten(1)
     # Under a softmax the bias is part of each value. Otherwise it is added once, to the rows that read.
@@ -56,36 +61,38 @@ def assert_weights_give_the_output(mixed, name):
 
 @pytest.mark.parametrize("name", EXPERTS)
 def test_weights_times_values_are_the_experts_output(name):
-    (mixed,) = Explanation(model({name: EXPERTS[name]}, "sparse")).steps.values()
+    (mixed,) = explained(model({name: EXPERTS[name]}, "sparse")).steps.values()
     assert_weights_give_the_output(mixed, name)
 
 
 @pytest.mark.parametrize("name", EXPERTS)
 def test_dense_patterns_give_the_same_weights(name, monkeypatch):
     monkeypatch.setattr("unimask.nn.expert.Expert.forward", no_attention)  # one layer's weights need no kernel
-    sparse, blocks = (Explanation(model({name: EXPERTS[name]}, m)).attention(range(40)) for m in ("sparse", "dense"))
+    sparse, blocks = (explained(model({name: EXPERTS[name]}, m)).attention(range(40)) for m in ("sparse", "dense"))
     assert sparse.drop(columns="weight").equals(blocks.drop(columns="weight"))
     np.testing.assert_allclose(sparse["weight"], blocks["weight"], atol=1e-5, rtol=1e-4)
 
 
-def no_attention(expert, states, plan, member_counts):
-    return torch.zeros(plan.readers.count, expert.width)
+def no_attention(expert, seen, plan, run):
+    return torch.zeros(plan.readers.rows.count, expert.width)
 
 
 def test_folded_projections(monkeypatch):
     monkeypatch.setattr(bundles, "WORTH_A_FOLD", -(10**9))
-    (mixed,) = Explanation(model({"global": "M_g3"})).steps.values()
+    (mixed,) = explained(model({"global": "M_g3"})).steps.values()
     assert {plan.fold for plan in mixed.plan.experts["global"]} == {Fold.KEYS, Fold.READERS}
     assert_weights_give_the_output(mixed, "global")
 
 
 def test_the_table_holds_the_rows_of_the_mask_and_the_gates_sum_to_one():
     built = model({"near": "A - I", "part": "M_c4"})
-    explanation = Explanation(built)
+    explanation = explained(built)
     table = explanation.attention([39, 7])
     for name, expression in {"near": "A - I", "part": "M_c4"}.items():
         own = table[(table["expert"] == name) & (table["head"] == 0)]
-        expected = [pair for pair in built.scene.mask(expression).to_dense().nonzero().tolist() if pair[0] in (7, 39)]
+        expected = [
+            pair for pair in built.structure.mask(expression).to_dense().nonzero().tolist() if pair[0] in (7, 39)
+        ]
         assert np.stack([own["node"], own["read"] + 40 * (own["set"] == "cluster")], 1).tolist() == expected
     np.testing.assert_allclose(table.groupby(["expert", "node", "head"])["weight"].sum(), 1, atol=1e-5)
     gates = explanation.gates()
@@ -95,14 +102,14 @@ def test_the_table_holds_the_rows_of_the_mask_and_the_gates_sum_to_one():
 
 def test_steps_are_named_in_the_order_in_which_they_run(monkeypatch):
     monkeypatch.setattr("unimask.nn.expert.Expert.forward", no_attention)
-    steps = Explanation(small.model("graph_vit", small.graph(), model__layers=1)).steps
+    steps = explained(small.model("graph_vit", small.graph(), model__layers=1)).steps
     assert list(steps) == ["before, encode 1", "before, encode 2", "before, pool", "layer 1, attend", "after, read"]
-    steps = Explanation(small.model("cobformer", small.graph())).steps
+    steps = explained(small.model("cobformer", small.graph())).steps
     assert list(steps)[:3] == ["gnn, layer 1", "gnn, layer 2", "transformer, layer 1, within"]
 
 
 def test_refusals(monkeypatch):
-    explanation = Explanation(model({"near": "A"}))
+    explanation = explained(model({"near": "A"}))
     for nodes in [40], [-1], [0.5], [True]:
         with pytest.raises(InputError, match="from 0 to 39"):
             explanation.attention(nodes)

@@ -7,20 +7,22 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from tests import small
 from unimask.data.graph import Graph
 from unimask.engine import bundles
-from unimask.nn import Architecture, Model, Scene
+from unimask.nn import Architecture
+from unimask.tasks import Model
 
 
 def their_names(model, score):
     """Our parameters, each with the names of theirs that are stacked into it."""
-    tower = model.towers[0]
-    modules, names = {"input": tower.input[0], "classifier": tower.classifier}, {}
-    for n, (step,) in enumerate(tower.layers):
+    tower = small.tower(model)
+    modules, names = {"input": tower.input[0], "classifier": small.classifier(model, -1)}, {}
+    for n, step in enumerate(tower.steps):
         modules[f"layer{n}.residual"] = step.post[0].residual
         names |= {step.pre[0].weight: [f"layer{n}.norm.weight"], step.pre[0].bias: [f"layer{n}.norm.offset"]}
-        names[step.gate.gate] = [f"layer{n}.gate1", f"layer{n}.gate2"]
-        for name, expert in zip(["local", "cluster", "global"], step.experts, strict=True):
+        names[step.mix.gate.gate] = [f"layer{n}.gate1", f"layer{n}.gate2"]
+        for name, expert in zip(["local", "cluster", "global"], step.mix.experts.values(), strict=True):
             prefix = f"layer{n}.{name}"
             modules[f"{prefix}.value"] = expert.value
             if name == "local" and score == "additive":
@@ -45,7 +47,8 @@ def test_matches_the_authors_numbers(score, mode, monkeypatch):
         model={"width": 12, "heads": 2, "layers": 2, "dropout": 0, "experts": experts, "readout": "sum"},
         engine={"mode": "auto" if mode == "folded" else mode},
     )
-    model = Model(scene := Scene(architecture, graph, train))
+    model = Model(small.binding(architecture, graph, train))
+    structure = model.structure
     names = their_names(model, score)
     assert sum(map(len, names.values())) == sum(key.startswith("param/") for key in file)
 
@@ -54,10 +57,13 @@ def test_matches_the_authors_numbers(score, mode, monkeypatch):
 
     for parameter in model.parameters():
         parameter.data.copy_(theirs("param", parameter))
-    logits = model.outputs(scene.wanted(sets=("cluster", "label"))).logits
+    logits = model.outputs(structure.wanted(sets=("cluster", "label"))).fused
     torch.testing.assert_close(logits.double(), torch.tensor(file["logits"]), atol=1e-5, rtol=1e-5)
-    trained = model.outputs(scene.wanted(train, ("label",))).logits
-    loss = F.cross_entropy(trained, torch.cat([graph.y[train], scene.labels("label")]), reduction="sum") / train.sum()
+    trained = model.outputs(structure.wanted(train, ("label",))).fused
+    loss = (
+        F.cross_entropy(trained, torch.cat([graph.y[train], model.binding.supernode_labels("label")]), reduction="sum")
+        / train.sum()
+    )
     assert loss.item() == pytest.approx(file["loss"], rel=1e-5)
     loss.backward()
     for parameter in model.parameters():

@@ -9,23 +9,21 @@ import torch
 import unimask
 from tests import small
 from unimask.errors import InputError
-from unimask.nn import Cut, Pass
+from unimask.nn import Cut
 
 GRAPH = small.graph()
 TRAIN = small.training_nodes(GRAPH)
 KNOWN = torch.eye(3)[GRAPH.y] * TRAIN[:, None]
 
 
-def shown(model, scene=None):
-    scene = scene or model.scene
-    model.outputs(scene.everyone, run=(run := Pass(scene)))
-    return run.labels
+def shown(model, structure=None):
+    return model.begin(structure).labels
 
 
 def test_a_class_vector_is_added_to_each_training_node():
     model = small.model("gcn", GRAPH, model__label_input=0.5, model__layers=0)
-    (tower,) = model.towers
-    small.assert_same(model(), tower.classifier(GRAPH.x + KNOWN @ tower.labels.weight), model.parameters())
+    (tower,) = model.backbone.towers.values()
+    small.assert_same(model(), small.classifier(model, -1)(GRAPH.x + KNOWN @ tower.labels.weight), model.parameters())
 
 
 def test_each_step_draws_its_own_share_of_the_training_nodes():
@@ -38,13 +36,13 @@ def test_each_step_draws_its_own_share_of_the_training_nodes():
 
 def test_a_batch_shows_its_own_nodes_labels():
     model, nodes = small.model("m3dphormer", GRAPH, model__label_input=0.5), np.arange(3, 40, 5)
-    assert torch.equal(shown(model, Cut(model.scene, nodes)), KNOWN[nodes])
+    assert torch.equal(shown(model, Cut(model.structure, nodes)), KNOWN[nodes])
 
 
 @pytest.mark.parametrize("name", ["m3dphormer", "cobformer"])
 def test_only_training_labels_change_the_logits(name):
     def logits(changed):
-        graph = replace(GRAPH, y=GRAPH.y.where(~changed, (GRAPH.y + 1) % 3), cache={})
+        graph = replace(GRAPH, y=GRAPH.y.where(~changed, (GRAPH.y + 1) % 3))
         return small.model(name, graph, model__label_input=0.5)()
 
     unchanged = logits(torch.zeros_like(TRAIN))

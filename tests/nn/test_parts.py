@@ -12,9 +12,10 @@ from tests import small
 from unimask.engine import bundles, remake
 from unimask.engine.bundles import Fold
 from unimask.errors import InputError
-from unimask.nn import Router, scene
-from unimask.nn.codebook import Codebook
+from unimask.nn import Router, features
+from unimask.nn.codebook import Codebook, Copies
 from unimask.nn.expert import Expert
+from unimask.nn.explain import Explanation
 from unimask.nn.options import ExpertOptions
 from unimask.nn.routers import Presence
 from unimask.nn.weights import Weights
@@ -59,7 +60,7 @@ def bare(expert, graph=GRAPH, **overrides):
     model = small.model(
         {"model": {"layers": 1, "input": [], "block": ["mix"], "experts": {"e": expert}}}, graph, **overrides
     )
-    return model.outputs(model.scene.everyone, embeddings=True).embeddings, model.towers[0].layers[0][0].experts[0]
+    return small.embeddings(model), small.tower(model).steps[0].mix.experts.values()[0]
 
 
 @pytest.mark.parametrize("score", ["dot", "additive", "mean", "degree", "signed", {"by": "kernel", "self": True}])
@@ -77,7 +78,7 @@ def test_edge_columns_enter_the_score(mode):
     # u reads v along v -> u, or else along u -> v; a repeated edge counts by its mean.
     column = torch.tensor([[0.0, 2, 0, 0], [2, 0, 7, 0], [0, 5, 0, 0], [0, 0, 0, 0]])
     q, k, v = (m(graph.x).view(4, 2, 8).transpose(0, 1) for m in (expert.score.query, expert.score.key, expert.value))
-    bias = (expert.edge.weight[..., None] * column).masked_fill(column + torch.eye(4) == 0, -torch.inf)
+    bias = (expert.terms["edge"].map.weight[..., None] * column).masked_fill(column + torch.eye(4) == 0, -torch.inf)
     expected = F.scaled_dot_product_attention(q, k, v, bias).transpose(0, 1).flatten(1)
     small.assert_same(out, expected, expert.parameters())
 
@@ -94,17 +95,18 @@ def test_a_codebook_finds_separate_groups_and_rests_in_evaluation():
     centres = torch.tensor([[0.0, 0], [9, 900], [-9, 900]])
     states = centres.repeat_interleave(torch.tensor([20, 30, 10]), 0) + 0.1 * torch.randn(60, 2)
     codebook = Codebook(3, 2, decay=0.5)
+    copies = Copies(slots=torch.arange(3), seats=torch.tensor([0, 29, 59]), fullest=slice(3))
     for _ in range(5):
-        centroids, members = codebook(states, 3)
+        centroids, members = codebook(states, copies)
     torch.testing.assert_close(centroids, centres, atol=0.1, rtol=0)
     assert members.tolist() == [20, 30, 10]
-    assert torch.equal(codebook.eval()(states + 5, 3)[0], centroids)
+    assert torch.equal(codebook.eval()(states + 5, copies)[0], centroids)
 
 
 def test_batch_norm_takes_its_statistics_from_the_real_rows():
     config = {"model": {"layers": 0, "input": ["norm"], "norm": "batch", "experts": {"e": "M_c4"}}}
     model = small.model(config, GRAPH, nodes__cluster={"by": "metis", "count": 4}).train()
-    norm, out = model.towers[0].input[0], model.outputs(model.scene.everyone, embeddings=True).embeddings
+    norm, out = small.tower(model).input[0], small.embeddings(model)
     small.assert_same(out, F.batch_norm(GRAPH.x, None, None, norm.weight, norm.bias, True), norm.parameters())
 
 
@@ -123,7 +125,7 @@ def test_folds_change_nothing(monkeypatch):
         for y, m in [(got, folded), (expected, plain)]
     )
     torch.testing.assert_close(*gradients, atol=2e-2, rtol=1e-3)
-    plan = next(iter(folded.traced().trace.values())).plan
+    plan = next(iter(Explanation(folded.backbone, folded.begin()).steps.values())).plan
     assert [bundle.fold for bundle in plan.experts["hub"]] == [Fold.KEYS, Fold.READERS]
 
 
@@ -142,9 +144,9 @@ def test_sparse_features_give_the_same_result(name, monkeypatch):
     graph = replace(GRAPH, x=GRAPH.x * (GRAPH.x > 1.8))
     model = small.model(name, graph)
     got = model()
-    assert not torch.is_tensor(model.scene.inputs(model.scene.sets))
-    monkeypatch.setattr(scene, "SPARSE_BELOW", 0)
-    model.scene = small.model(name, graph).scene
+    assert not torch.is_tensor(model.binding.features.of_sets(model.binding.used_sets))
+    monkeypatch.setattr(features, "SPARSE_BELOW", 0)
+    model.binding = small.model(name, graph).binding
     small.assert_same(got, model(), model.parameters())
 
 
@@ -152,7 +154,7 @@ def test_a_second_backward_pass_starts_clean():
     model = small.model("m3dphormer", GRAPH)
     loss, weights = model().square().sum(), list(model.parameters())
     first = torch.autograd.grad(loss, weights, retain_graph=True)
-    torch.autograd.grad(loss, model.towers[0].layers[1][0].gate.gate, retain_graph=True)
+    torch.autograd.grad(loss, small.tower(model).steps[1].mix.gate.gate, retain_graph=True)
     torch.testing.assert_close(torch.autograd.grad(loss, weights), first, atol=0, rtol=0)
 
 

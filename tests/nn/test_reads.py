@@ -8,8 +8,8 @@ import torch
 
 from tests import small
 from unimask.errors import InputError
-from unimask.nn import Cut, Pass, Scene
-from unimask.nn.encodings import Encodings
+from unimask.nn import Cut
+from unimask.tasks import Model
 
 GRAPH = small.graph()
 ENCODINGS = {"degree": {"count": 3}, "mass": {"count": 5}}
@@ -23,9 +23,9 @@ def model(reads):
 @every_choice
 def test_is_a_model_without_encodings_on_those_columns(reads):
     ours = model(reads)
-    encoded = Encodings(**ENCODINGS).encode(ours.scene.builder)["real"]
+    encoded = ours.binding.features.of_sets(("real",), "encodings")
     x = {"features": GRAPH.x, "encodings": encoded, "both": torch.cat([GRAPH.x, encoded], 1)}[reads]
-    plain = small.model("m3dphormer", replace(GRAPH, x=x, cache={}))
+    plain = small.model("m3dphormer", replace(GRAPH, x=x))
     plain.load_state_dict(ours.state_dict())
     torch.testing.assert_close(ours(), plain())
 
@@ -34,15 +34,16 @@ def test_is_a_model_without_encodings_on_those_columns(reads):
 @torch.no_grad()
 def test_chunks_and_batches_read_the_same_columns(reads):
     ours = model(reads)
-    chunked = Scene(ours.scene.architecture, GRAPH, small.training_nodes(GRAPH), chunk_rows=16)
-    for scene in chunked, Cut(ours.scene, np.arange(GRAPH.nodes)):
-        torch.testing.assert_close(ours.outputs(scene.everyone, run=Pass(scene)).logits, ours(), atol=2e-4, rtol=2e-4)
+    chunked = Model(small.binding(ours.binding.architecture, GRAPH, small.training_nodes(GRAPH), chunk_rows=16)).eval()
+    chunked.load_state_dict(ours.state_dict())
+    for got in chunked(), ours.outputs(structure=Cut(ours.structure, np.arange(GRAPH.nodes))).fused:
+        torch.testing.assert_close(got, ours(), atol=2e-4, rtol=2e-4)
 
 
 def test_each_tower_reads_its_own_columns():
     ours = small.model("m3d_plus", GRAPH)
-    flipped = small.model("m3d_plus", replace(GRAPH, x=-GRAPH.x, cache={}))
-    pairs = zip(*(built.outputs(built.scene.everyone).towers for built in (ours, flipped)), strict=True)
+    flipped = small.model("m3d_plus", replace(GRAPH, x=-GRAPH.x))
+    pairs = zip(*(built.outputs().towers for built in (ours, flipped)), strict=True)
     assert [torch.equal(*pair) for pair in pairs] == [False, False, True]
 
 

@@ -1,6 +1,6 @@
 """Which rows an expert projects for a mask, and where a projection folds into the small side instead."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -48,9 +48,18 @@ class Bundle:
 
 
 def bundles(
-    kinds: Sequence[Tiles], wanted: Rows, sets: Rows, needs: Needs, folding: Folding | None, trim: bool
+    kinds: Sequence[Tiles],
+    wanted: Rows,
+    sets: Rows,
+    needs: Needs,
+    folding: Folding | None,
+    trim: bool,
+    listed_kinds: Container[int] = (),
 ) -> list[Bundle]:
-    """Plan the `wanted` rows of disjoint masks over `sets`. Without `trim`, node sets are projected whole."""
+    """Plan the `wanted` rows of disjoint masks over `sets`. Without `trim`, node sets are projected whole.
+
+    The `listed_kinds` are listed entry by entry, as all are under `needs.per_entry`.
+    """
     kinds = [
         {(u, v): t.take(wanted.nodes[u], slice(None)) for (u, v), t in k.items() if u in wanted.nodes} for k in kinds
     ]
@@ -66,7 +75,10 @@ def bundles(
     kinds = [{pair: tile for pair, tile in tiles.items() if pair not in folds} for tiles in kinds]
     if any(kinds):
         rows, columns, cuts = _used(kinds, wanted, sets, trim)
-        parts = [(kind, pattern) for kind, cut in enumerate(cuts) for pattern in patterns(cut, rows, columns, needs)]
+        parts = []
+        for kind, cut in enumerate(cuts):
+            own_needs = needs._replace(per_entry=True) if kind in listed_kinds else needs
+            parts += [(kind, pattern) for pattern in patterns(cut, rows, columns, own_needs)]
         found.append(Bundle(rows, columns, parts))
     return found
 

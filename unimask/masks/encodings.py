@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -28,10 +28,19 @@ class Encoding(Component):
 
     count: int = Field(8, ge=1, le=256)
     """The number of columns."""
+    encoder: list[Any] = Field(default_factory=list)
+    """A chain on these columns alone, before they join the features."""
 
     def encode(self, builder: Builder, x: Tensor) -> Columns:
         """The columns of the real nodes, whose features are x, or of some sets of supernodes."""
         raise NotImplementedError(f"the encoding '{self.by}' must define encode(self, builder, x)")
+
+    def changes_in_training(self) -> bool:
+        return False
+
+    def in_training(self, columns: Tensor, batch: Tensor, graphs: int) -> Tensor:
+        """The columns as one training step sees them, if it `changes_in_training`. `batch` has each row's graph."""
+        return columns
 
 
 class MaskEncoding(Encoding):
@@ -88,8 +97,18 @@ class Laplacian(MaskEncoding, by="laplacian"):
 
     takes_batches = True
 
+    flip: bool = True
+    """In training, give each graph's vectors random signs, since an eigenvector's sign means nothing."""
+
     def compute(self, weights: csr_array) -> np.ndarray:
         return laplacian_vectors(weights, self.count)
+
+    def changes_in_training(self) -> bool:
+        return self.flip
+
+    def in_training(self, columns: Tensor, batch: Tensor, graphs: int) -> Tensor:
+        signs = torch.empty(graphs, self.count, device=columns.device, dtype=columns.dtype).bernoulli_() * 2 - 1
+        return columns * signs.index_select(0, batch)
 
 
 class Walk(MaskEncoding, by="walk"):

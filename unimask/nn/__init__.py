@@ -6,6 +6,8 @@ from unimask.nn.biases import Bias
 from unimask.nn.cut import Cut
 from unimask.nn.layer import MaskAttention
 from unimask.nn.operations import Operation
+from unimask.nn.pair_biases import PairBias
+from unimask.nn.pair_scores import PairScore
 from unimask.nn.readouts import Readout
 from unimask.nn.routers import Router
 from unimask.nn.scores import Activation, Score, Scored
@@ -19,6 +21,8 @@ __all__ = [
     "Cut",
     "MaskAttention",
     "Operation",
+    "PairBias",
+    "PairScore",
     "Readout",
     "Router",
     "Score",

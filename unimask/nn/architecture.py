@@ -9,9 +9,10 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from unimask.engine.options import EngineOptions, Mode
 from unimask.errors import InputError, at, suggest
-from unimask.masks import REAL, Algebra, Encoding, MaskEncoding, NodeSet
+from unimask.masks import REAL, Algebra, Encoding, MaskEncoding, NodeSet, Pairs
 from unimask.nn.grammar import flattened, parse, uses
-from unimask.nn.options import ExpertOptions, ModelOptions, StepOptions, TowerOptions
+from unimask.nn.options import Categories, ExpertOptions, ModelOptions, StepOptions, TowerOptions
+from unimask.nn.pair_scores import PairScore
 from unimask.options import ByName, Component, Options
 
 
@@ -41,6 +42,7 @@ class TowerLayout:
     options: TowerOptions
     steps: dict[str, StepLayout]
     sets: tuple[str, ...]  # that have rows in its state, in row order
+    pair_sets: tuple[str, ...]  # whose states its experts keep beside that
 
     def stage(self, stage: str) -> dict[str, StepLayout]:
         """The steps of `before`, of one `layer` or of `after`. The copies of a repeated one are `name#1`, `name#2`."""
@@ -72,6 +74,8 @@ class Architecture(Options):
         default_factory=dict
     )
     """Columns appended to the features."""
+    categories: Categories = Field(default_factory=Categories)
+    """Features that are categories, and get embeddings."""
     model: ModelOptions
     """The network."""
     engine: EngineOptions = Field(default_factory=EngineOptions)
@@ -95,7 +99,8 @@ class Architecture(Options):
         masks = [kind for expert in experts for kind in expert.kinds]
         weights = [expert.weight for expert in experts if expert.weight]
         encoded = [encoding.over for encoding in self.encodings.values() if isinstance(encoding, MaskEncoding)]
-        return [*masks, *weights, *encoded]
+        states = [f"I({expert.state})" for expert in experts if expert.state]
+        return [*masks, *weights, *encoded, *states]
 
     def mask_parts(self) -> list[Any]:
         """The node sets and the classes of the mask functions that the network needs."""
@@ -103,10 +108,14 @@ class Architecture(Options):
         functions = {function for expression in self.expressions() for function in algebra.term(expression).functions}
         return [*algebra.sets(*self.expressions()).values(), *functions]
 
+    def reads_edge_features(self) -> bool:
+        by_pairs = any(isinstance(part, Pairs) for part in self.mask_parts())
+        return by_pairs or any(expert.reads_edge_features for expert in self.experts().values())
+
     def network_parts(self) -> list[Component]:
         """The readouts, routers, scores, biases and operations that each forward pass runs."""
         parts: list[Component] = []
-        chains = []
+        chains = [encoding.encoder for encoding in self.encodings.values()]
         for tower in self.towers().values():
             parts.append(tower.options.readout)
             chains += [tower.options.input, tower.options.head]
@@ -115,7 +124,7 @@ class Architecture(Options):
                 chains.append(step.options.block)
                 for expert in step.experts.values():
                     parts += [expert.score, *expert.terms]
-                    chains.append(expert.then)
+                    chains += [expert.then, expert.pair, expert.message, expert.update]
         return parts + [operation for chain in chains for operation in flattened(parse(chain))]
 
     @model_validator(mode="after")
@@ -143,11 +152,17 @@ class _Layout:
         self.model = architecture.model
         self.algebra = architecture.algebra()
         for name, encoding in architecture.encodings.items():
+            _check_encoder(f"encodings.{name}.encoder", encoding)
             if isinstance(encoding, MaskEncoding):
                 self._check_masks(f"encodings.{name}.over", [encoding.over])
         for name, expert in self.model.experts.items():
             self._check_masks(f"model.experts.{name}.mask", expert.kinds)
             self._check_masks(f"model.experts.{name}.weight", [expert.weight] if expert.weight else [])
+            if expert.state and not isinstance(self.algebra.nodes.get(expert.state), Pairs):
+                raise InputError(
+                    f"model.experts.{name}.state: '{expert.state}' is no set of pairs. Declare one, as in "
+                    f"nodes: {{{expert.state}: {{by: pairs, of: A - I}}}}."
+                )
 
     def _check_masks(self, key: str, expressions: list[str]) -> None:
         with at(key):
@@ -188,7 +203,13 @@ class _Layout:
             raise InputError(f"{written.key}.reads: the config has no encodings. Add one, or remove this tower.")
         sets = {REAL}.union(*(step.sets for step in kept.values()))
         in_row_order = tuple(name for name in (REAL, *self.algebra.nodes) if name in sets)
-        return TowerLayout(written.key, written.options, kept, in_row_order)
+        experts = [expert for step in kept.values() for expert in step.experts.values()]
+        pair_sets = tuple(dict.fromkeys(expert.state for expert in experts if expert.state))
+        for name in sets.intersection(pair_sets):
+            raise InputError(
+                f"nodes.{name}: is an expert's `state`, and a mask names it too. Declare a set of pairs for each use."
+            )
+        return TowerLayout(written.key, written.options, kept, in_row_order, pair_sets)
 
     def _step(self, key: str, options: StepOptions) -> StepLayout:
         for name in set(options.use or ()) - self.model.experts.keys():
@@ -215,11 +236,38 @@ class _Layout:
         return [name for name in self.model.experts if name not in named]
 
 
+def _check_encoder(key: str, encoding: Encoding) -> None:
+    try:
+        mixes = uses(parse(encoding.encoder), "mix")
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from None
+    if mixes:
+        raise InputError(f"{key}: 'mix' stands in a block. Leave it out here.")
+
+
+def _check_pairs(key: str, expert: ExpertOptions) -> None:
+    score = expert.score
+    if expert.pair and not (isinstance(score, PairScore) and score.makes_vectors):
+        raise InputError(f"{key}.pair: the score '{score.by}' has no vector for each pair. Use 'pair' or 'gate'.")
+    if expert.update and not expert.state:
+        raise InputError(f"{key}.update: needs a set of pairs to keep the new states in. Name one as `state`.")
+    if expert.state and not expert.works_on_pairs:
+        raise InputError(f"{key}.state: nothing reads it. Add a `message`, or use the score 'pair' or 'gate'.")
+    if isinstance(score, PairScore) and len(expert.kinds) > 1 and not score.takes_kinds():
+        raise InputError(f"{key}.mask: kinds share a softmax, and the score '{score.by}' has none. Join them with |.")
+    if isinstance(score, PairScore) and not score.has_heads and (expert.terms or expert.attention_dropout):
+        unused = "terms" if expert.terms else "attention_dropout"
+        raise InputError(f"{key}.{unused}: the score '{score.by}' has no attention weights. Set it to null here.")
+    if expert.message and getattr(score, "self", False):
+        raise InputError(f"{key}.message: a node's own value is no entry's. Leave out the score's `self`.")
+
+
 def _mixes(step: StepOptions) -> bool:
     return uses(parse(step.block), "mix") > 0
 
 
 def _check_expert(key: str, expert: ExpertOptions, width: int) -> None:
+    _check_pairs(key, expert)
     score = expert.score
     if score.has_heads and width % expert.heads:
         nearest = max(1, round(width / expert.heads)) * expert.heads

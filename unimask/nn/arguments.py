@@ -18,19 +18,27 @@ def check_count(name: str, given: Any, least: int) -> int:
     return int(given)
 
 
-def check_features(x: Tensor, width: int, like: Tensor) -> Tensor:
-    """x in the type of the weights, which under autocast may not be its own."""
+def check_features(x: Tensor, width: int, like: Tensor, are_categories: bool) -> Tensor:
+    """x in the type of the weights, which under autocast may not be its own. Categories stay as they are."""
+    if isinstance(x, Tensor) and x.dim() == 1 and are_categories:
+        x = x[:, None]
     if not (isinstance(x, Tensor) and x.dim() == 2 and x.shape[1] == width):
         raise InputError(f"x: is {_described(x)}. Give a tensor of shape [nodes, {width}].")
-    return _floating("x", x, like)
+    return _numbers("x", x, like, are_categories)
 
 
-def check_edge_attr(edge_attr: Tensor | None, edges: int, width: int, like: Tensor) -> Tensor:
+def check_edge_attr(edge_attr: Tensor | None, edges: int, width: int, like: Tensor, are_categories: bool) -> Tensor:
     if isinstance(edge_attr, Tensor) and edge_attr.dim() == 1:
         edge_attr = edge_attr[:, None]
     if not (isinstance(edge_attr, Tensor) and edge_attr.shape == (edges, width)):
         raise InputError(f"edge_attr: is {_described(edge_attr)}. Give a tensor of shape [{edges}, {width}].")
-    return _floating("edge_attr", edge_attr, like)
+    return _numbers("edge_attr", edge_attr, like, are_categories)
+
+
+def check_not_batch(edge_attr: Tensor | None, edge_index: Tensor, nodes: int) -> None:
+    """Some of PyG's layers take `batch` third. Read as edge features and left unused, it would join the graphs."""
+    if _is_whole(edge_attr) and edge_attr.shape == (nodes,) and nodes != edge_index.shape[-1]:  # type: ignore[union-attr]
+        raise InputError("edge_attr: has a whole number for each node. If that is the batch, write batch=batch.")
 
 
 def check_labels(y: Tensor, nodes: int, classes: int) -> Tensor:
@@ -90,11 +98,17 @@ def _weights(edge_weight: Tensor | None, edges: int) -> np.ndarray | None:
     return weights
 
 
-def _floating(name: str, values: Tensor, like: Tensor) -> Tensor:
-    if not values.is_floating_point():
-        raise InputError(f"{name}: is {values.dtype}. Embed categories first, or give numbers as {name}.float().")
+def _numbers(name: str, values: Tensor, like: Tensor, are_categories: bool) -> Tensor:
     if values.device != like.device:
         raise InputError(f"{name}: is on {values.device}, and the module on {like.device}. Move one of them.")
+    if are_categories:
+        return values
+    if not values.is_floating_point():
+        size = "in_features" if name == "x" else "edge_features"
+        raise InputError(
+            f"{name}: is {values.dtype}. For categories, give build_backbone each column's count, as in {size}=[28]. "
+            f"For numbers, give {name}.float()."
+        )
     return values.to_dense().to(like.dtype)
 
 

@@ -13,8 +13,7 @@ from unimask.engine import using_backend
 from unimask.errors import InputError
 from unimask.masks import REAL, NodeSet
 from unimask.nn.architecture import Architecture
-from unimask.nn.arguments import check_edge_attr, check_features, check_labels
-from unimask.nn.biases import Edge
+from unimask.nn.arguments import check_edge_attr, check_features, check_labels, check_not_batch
 from unimask.nn.features import Features
 from unimask.nn.passes import Pass
 from unimask.nn.sharing import Attributes, shared_structure
@@ -60,7 +59,7 @@ class Backbone(nn.Module):
         for path, step in steps.items():
             step.path = path
         self.resamples = any(step.resamples for step in steps.values())
-        self.reads_edge_attr = any(isinstance(part, Edge) for part in architecture.network_parts())
+        self.reads_edge_attr = sizes.edge_features > 0 and architecture.reads_edge_features()
         mask_parts = architecture.mask_parts()
         self._masks_read_attributes = any(part.reads_attributes for part in mask_parts)
         self._masks_read_labels = any(isinstance(part, NodeSet) and part.reads_labels for part in mask_parts)
@@ -131,9 +130,10 @@ class Backbone(nn.Module):
         edge_weight: Tensor | None,
     ) -> Tensor:
         with self.running():
-            x = check_features(x, self.in_features, self.placement)
+            x = check_features(x, self.in_features, self.placement, bool(self.architecture.categories.nodes))
             if not len(x):
-                return x.new_zeros(0, self.out_features)
+                return self.placement.new_zeros(0, self.out_features)
+            check_not_batch(edge_attr, edge_index, len(x))
             y = self._labels(y, len(x))
             graph = Attributes(x, edge_attr) if self._masks_read_attributes else None
             structure = shared_structure(
@@ -146,7 +146,7 @@ class Backbone(nn.Module):
                 labels=y if self._masks_read_labels else None,
                 classes=self.sizes.label_features,
                 seed=self.seed,
-                like=x,
+                like=self.placement,
             )
             features = Features(structure, self.architecture.encodings, x, self._edge_attr(edge_attr, edge_index))
             edge_mask = self.edge_mask.factors(structure) if self.edge_mask else None
@@ -154,7 +154,13 @@ class Backbone(nn.Module):
 
     def _edge_attr(self, edge_attr: Tensor | None, edge_index: Tensor) -> Tensor | None:
         if self.reads_edge_attr:
-            return check_edge_attr(edge_attr, edge_index.shape[1], self.sizes.edge_features, self.placement)
+            return check_edge_attr(
+                edge_attr,
+                edge_index.shape[1],
+                self.sizes.edge_features,
+                self.placement,
+                bool(self.architecture.categories.edges),
+            )
         if edge_attr is not None and not self._masks_read_attributes:
             self._warn_once(
                 "edge_attr is given, and no expert reads it. Give `edge_features`, and an expert `terms: [edge]`; "

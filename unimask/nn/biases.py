@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from unimask.engine.bundles import Bundle
@@ -16,7 +17,7 @@ from unimask.masks import REAL
 from unimask.masks.mask import degrees
 from unimask.masks.tiles import Tiles
 from unimask.nn.features import Features
-from unimask.nn.scores import Shape
+from unimask.nn.scores import Scored, Shape, Side
 from unimask.nn.structure import Structure
 from unimask.nn.weights import Named, Weights
 from unimask.options import Component
@@ -52,7 +53,10 @@ class Given(NamedTuple):
     prepared: Tensor  # what its `prepare` gave for this region
     member_counts: Tensor | None  # [read]: how many nodes each stands for, if the bias `reads_sizes`
     features: Features
-    activation: Activation
+    scored: Scored
+    readers: Side
+    read: Side
+    listed: Listed | None  # the entries, if the term `lists` them
 
 
 class Bias(Component):
@@ -61,7 +65,18 @@ class Bias(Component):
     needs_softmax: ClassVar[bool] = False
     per_entry: ClassVar[bool] = False
     """Whether each entry has a value of its own, so that the mask must be listed."""
+    over_all_pairs: ClassVar[bool] = False
+    """Whether a mask of more than `MOST_PAIRS` entries in full blocks is refused."""
     reads_sizes: ClassVar[bool] = False
+    reads_edge_features: ClassVar[bool] = False
+
+    def lists(self, shape: Shape, has_edges: bool) -> bool:
+        """Whether a kind must be listed for it. `has_edges` says whether any of the kind's entries is an edge."""
+        return self.per_entry
+
+    def applies(self, shape: Shape, has_edges: bool) -> bool:
+        """Whether it does anything to such a kind."""
+        return not self.reads_edge_features or self.lists(shape, has_edges)
 
     def weights(self, shape: Shape) -> Named:
         return {}
@@ -102,6 +117,40 @@ class KindScale(Bias, by="kind_scale"):
         return x._replace(q=x.q * w.scale[given.kind])
 
 
+class KindMaps(Bias, by="kind_maps"):
+    """Gives each kind after the first a query map and a key map of its own. Write it before the other terms."""
+
+    def weights(self, shape: Shape) -> Named:
+        return {name: nn.ModuleList(shape.linear() for _ in range(shape.kinds - 1)) for name in ("query", "key")}
+
+    def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
+        if x.q is None:
+            raise InputError("'kind_maps' replaces queries and keys, and this score has none. Use 'dot'.")
+        if not given.kind:
+            return x
+        return x._replace(q=given.readers.project(w.query[given.kind - 1]), k=given.read.project(w.key[given.kind - 1]))
+
+
+class KindWeights(Bias, by="kind_weights"):
+    """Multiplies each kind's weights by a fixed number before the softmax divides by their sum."""
+
+    needs_softmax = True
+
+    of: tuple[PositiveFloat, ...]
+    """A number for each kind."""
+
+    def weights(self, shape: Shape) -> Named:
+        if len(self.of) != shape.kinds:
+            raise InputError(f"'kind_weights' has {len(self.of)} numbers for {shape.kinds} kinds. Give one for each.")
+        return {}
+
+    def prepare(self, region: Region) -> Tensor:
+        return region.structure.tensor(np.log(self.of))
+
+    def offset(self, w: Weights, kind: int, prepared: Tensor) -> Tensor:
+        return prepared[kind]
+
+
 class KindBalance(Bias, by="kind_balance"):
     """Subtracts the log of the row's entries of that kind."""
 
@@ -130,6 +179,7 @@ class Edge(Bias, by="edge"):
     """Adds a linear map of the edge's columns for each head, before any LeakyReLU, tanh or clamp."""
 
     per_entry = True
+    reads_edge_features = True
 
     def weights(self, shape: Shape) -> Named:
         if not shape.edge_features:
@@ -140,7 +190,11 @@ class Edge(Bias, by="edge"):
         return region.structure.index(region.edges)
 
     def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
-        if given.activation == Activation.ONE:
-            raise InputError("this score has no term to add 'edge' to. Use 'additive' or 'dot'.")
-        entry = w.map(given.features.edge_means.index_select(0, given.prepared))
-        return x._replace(entry=entry if x.entry is None else x.entry + entry)
+        return added_to_entries(x, w.map(given.features.edge_means.index_select(0, given.prepared)), given)
+
+
+def added_to_entries(x: Operands, term: Tensor, given: Given) -> Operands:
+    """The operands with [entries, heads] more in each score."""
+    if given.scored.activation == Activation.ONE:
+        raise InputError("this score has no term to add to. Use 'additive' or 'dot'.")
+    return x._replace(entry=term if x.entry is None else x.entry + term)

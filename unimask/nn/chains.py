@@ -1,5 +1,6 @@
 """Chains of row-wise operations as modules. `operations.py` says which links each written operation becomes."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ class Around:
     first: Source  # the state that entered the first layer
     rows: Selection  # of those two, that x has
     real: int  # how many of x's rows, which come first, are real nodes
+    log_degrees: Callable[[], Tensor] | None = None  # of x's rows, if they are nodes
     last_residual: bool = True  # False when the caller adds `Chain.last_residual` in some other way
 
 
@@ -159,6 +161,43 @@ class Activate(Link):
         return extra if self.share == 1 else extra * self.share
 
 
+class ByDegree(Link):
+    """A link that reads log(1 + degree) of each row."""
+
+    def _log_degrees(self, around: Around) -> Tensor:
+        if around.log_degrees is None:
+            raise InputError(f"'{self.text}' needs the degree of a node, and this chain runs on other rows.")
+        return around.log_degrees()
+
+
+class Scalers(ByDegree):
+    """x, x log(1 + d) and x / log(1 + d) side by side. A node without neighbours divides as one with one does."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = 3 * width
+        self.text = "degree_scalers"
+
+    def forward(self, x: States, around: Around) -> Tensor:
+        x = dense(x)
+        size = self._log_degrees(around)
+        return torch.cat([x, x * size, x / size.clamp(min=math.log(2))], 1)
+
+
+class Gain(ByDegree):
+    """x (a + b log(1 + d)), with learned vectors a and b."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.constant = nn.Parameter(torch.ones(width))
+        self.slope = nn.Parameter(torch.zeros(width))
+        self.width = width
+        self.text = "degree_gain"
+
+    def forward(self, x: States, around: Around) -> Tensor:
+        return dense(x) * torch.addcmul(self.constant, self._log_degrees(around), self.slope)
+
+
 class Chain(nn.ModuleList):
     """Links that x passes from left to right."""
 
@@ -186,6 +225,10 @@ class Chain(nn.ModuleList):
     def couples_rows(self) -> bool:
         """Whether, in training, one row's result depends on the others."""
         return any(isinstance(module, BatchNorm) for module in self.modules())
+
+    def is_function_of_x(self) -> bool:
+        """Whether it reads nothing of what is around it, so that it can run alone."""
+        return all(isinstance(link, Linear | Applied | RowNorm) for link in self.links)
 
     def kept(self, width: int) -> int:
         """The numbers of a row that wait for the backward pass. `width` is 0 for an input that is counted elsewhere."""
@@ -229,6 +272,17 @@ class TimesBranch(Branch):
     def forward(self, x: States, around: Around) -> Tensor:
         inner = self.inner(around.input.take(around.rows), around)
         return dense(x) * dense(inner)
+
+
+class PlusBranch(Branch):
+    """x + C(h)."""
+
+    def forward(self, x: States, around: Around) -> Tensor:
+        inner = self.inner(around.input.take(around.rows), around)
+        return dense(x) + dense(inner)
+
+    def kept(self, width: int) -> int:
+        return self.inner.kept(0)
 
 
 class BlendBranch(Branch):

@@ -11,6 +11,7 @@ from unimask.engine.operands import Attended, Operands, Rule
 from unimask.errors import InputError, at
 from unimask.nn import folded
 from unimask.nn.biases import Given
+from unimask.nn.chains import Chain
 from unimask.nn.options import ExpertOptions
 from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, Part
@@ -34,15 +35,24 @@ class Expert(nn.Module):
         self.key = key
         self.options = options
         self.softmax = options.score.normalise == "softmax"
-        self.width = features if options.values == "input" else width
-        self.shape = Shape(features, heads, width // heads, kinds=len(options.kinds), edge_features=edge_features)
+        values = features if options.values == "input" else width
+        self.width = options.score.width(values)
+        self.shape = Shape(
+            features,
+            heads,
+            width // heads,
+            kinds=len(options.kinds),
+            edge_features=edge_features,
+            values=values,
+            state=width if options.state else edge_features,
+        )
         self.score = Weights(options.score.weights(self.shape))
         self.value = self.shape.linear() if options.values == "linear" else None
         with at(f"{key}.terms"):
             self.terms = Parts({term.by: Weights(term.weights(self.shape)) for term in options.terms})
         if options.values == "keys" and not hasattr(self.score, "key"):
             raise InputError(f"{key}.values: the score '{options.score.by}' has no key map. Use 'linear' or 'input'.")
-        if self.width % heads:
+        if values % heads:
             raise InputError(f"{key}.values: {heads} heads do not divide the input's width {features}. Use 'linear'.")
         if options.init == "glorot":
             for module in (*self.score.modules(), self.value):
@@ -54,20 +64,18 @@ class Expert(nn.Module):
         if plan.fold is not Fold.NONE:
             return self._folded(readers, read, plan).flatten(1)
         scored = self.options.score.score(self.score, readers, read)
-        v = self._values(read)
+        v = self.values(read, with_bias=self.softmax)
         results = []
         for part in plan.parts:
-            result = attend_region(part.pattern, self.operands(scored, v, seen, plan, part, run), self.rule(scored))
-            offset = self.kind_offset(part)
-            if offset is not None and result.lse is not None:
-                result = result._replace(lse=result.lse + offset)
-            results.append(result)
+            x = self.operands(scored, v, (readers, read), seen, part, run)
+            result = attend_region(part.pattern, x, self.rule(scored), alone=len(plan.parts) == 1)
+            results.append(self.with_kind_offset(result, part))
         joined = join(results)
         if self.softmax:
             return joined.out.flatten(1)
         out = joined.out
         if self.options.score.normalise == "sum":
-            own_values = v if scored.own is None or read.rows is readers.rows else self._values(readers)
+            own_values = v if scored.own is None or read.rows is readers.rows else self.values(readers, with_bias=False)
             out = _over_total(joined, scored.own, own_values, plan)
         return self._with_value_bias(out, plan).flatten(1)
 
@@ -88,37 +96,71 @@ class Expert(nn.Module):
             dropout=self.options.attention_dropout if drops else 0.0,
         )
 
-    def operands(self, scored: Scored, v: Tensor, seen: Seen, plan: BundlePlan, part: Part, run: Pass) -> Operands:
+    def operands(
+        self,
+        scored: Scored,
+        v: Tensor,
+        sides: tuple[Side, Side],
+        seen: Seen,
+        part: Part,
+        run: Pass,
+        entry: Tensor | None = None,
+    ) -> Operands:
         """What the kernels get for one part: the score's operands, after each of the terms."""
-        weight = part.weight
-        if part.edges is not None and run.edge_mask is not None:
-            kept = run.edge_mask.index_select(0, part.edges)
-            weight = kept if weight is None else weight * kept
         x = Operands(
             v,
             q=scored.q,
             k=scored.k,
             reader=scored.reader,
             read=scored.read,
+            entry=entry,
             prior=scored.prior,
             row_weight=scored.row_weight,
-            weight=weight,
+            weight=self.entry_factors(part, run),
         )
-        for term, prepared in zip(self.options.terms, part.prepared, strict=True):
-            counts = seen.member_counts[plan.read.rows.index] if term.reads_sizes else None  # type: ignore[index]
+        readers, read = sides
+        for term, prepared in part.terms:
+            counts = None
+            if term.reads_sizes and seen.member_counts is not None:
+                counts = seen.member_counts[read.rows.index]
+            given = Given(part.kind, prepared, counts, run.features, scored, readers, read, part.listed)
             with at(f"{self.key}.terms"):
-                given = Given(part.kind, prepared, counts, run.features, scored.activation)  # type: ignore[arg-type]
                 x = term.apply(self.terms[term.by], x, given)
         return x
+
+    def entry_factors(self, part: Part, run: Pass) -> Tensor | None:
+        """[entries]: what multiplies the weights after any softmax."""
+        if part.edges is None or run.edge_mask is None:
+            return part.weight
+        kept = run.edge_mask.index_select(0, part.edges)
+        return kept if part.weight is None else part.weight * kept
 
     def kind_offset(self, part: Part) -> Tensor | None:
         """What all of a row's scores of one kind share. It changes only that kind's part of the softmax."""
         total = None
-        for term, prepared in zip(self.options.terms, part.prepared, strict=True):
-            offset = term.offset(self.terms[term.by], part.kind, prepared)  # type: ignore[arg-type]
+        for term, prepared in part.terms:
+            offset = term.offset(self.terms[term.by], part.kind, prepared)
             if offset is not None:
                 total = offset if total is None else total + offset
         return total
+
+    def with_kind_offset(self, result: Attended, part: Part) -> Attended:
+        offset = self.kind_offset(part)
+        return result if offset is None or result.lse is None else result._replace(lse=result.lse + offset)
+
+    def values(self, side: Side, with_bias: bool) -> Tensor:
+        """[nodes, heads, dim]."""
+        linear = self.value_map
+        v = side.states() if linear is None else side.linear(linear.weight, linear.bias if with_bias else None)
+        return v.unflatten(1, (self.shape.heads, -1))
+
+    def chains(self) -> list[Chain]:
+        """Those that run on its entries."""
+        return []
+
+    def kept_per_entry(self) -> int:
+        """The numbers that wait for the backward pass in each entry, if its terms have the mask listed."""
+        return sum(2 * self.shape.heads for term in self.options.terms if term.lists(self.shape, has_edges=False))
 
     @property
     def value_map(self) -> nn.Linear | None:
@@ -148,13 +190,6 @@ class Expert(nn.Module):
 
     def __repr__(self) -> str:
         return f"Expert({self.shape.features} -> {self.width}, {self.describe()})"
-
-    def _values(self, side: Side) -> Tensor:
-        linear = self.value_map
-        if linear is None:
-            return side.states().unflatten(1, (self.shape.heads, -1))
-        bias = linear.bias if self.softmax else None
-        return side.linear(linear.weight, bias).unflatten(1, (self.shape.heads, -1))
 
     def _with_value_bias(self, out: Tensor, plan: BundlePlan) -> Tensor:
         """Scores without a softmax add it after the sum, to the rows that read."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unimask.errors import InputError
-from unimask.masks import REAL, Algebra, sparse
+from unimask.masks import MOST_PAIRS, REAL, Algebra, sparse
 from unimask.masks.emptiness import always_empty
 from unimask.masks.functions import Adjacency, Edges
 from unimask.masks.mask import degrees, subtract, unite
@@ -28,6 +28,7 @@ class ExpertMask:
 
     @classmethod
     def of(cls, structure: Structure, expert: ExpertOptions, draw: int = 0) -> "ExpertMask":
+        _check_number_of_pairs(structure, expert)
         if draw and expert.resample:
             return cls._build(structure, expert, draw)
         key = "expert mask", _weighs_edges(expert), expert.label_degrees, *expert.kinds
@@ -66,6 +67,19 @@ class ExpertMask:
     def entries(self) -> list[int]:
         """Of each kind."""
         return [sum(tile.nnz for tile in tiles.values()) for tiles in self.kinds]
+
+
+def _check_number_of_pairs(structure: Structure, expert: ExpertOptions) -> None:
+    if not (expert.works_on_pairs or any(term.over_all_pairs for term in expert.terms)):
+        return
+    tiles = [tile for kind in expert.kinds for tile in structure.mask(kind).tiles.values()]
+    pairs = sum(tile.nnz for tile in tiles if tile.groups)
+    if pairs > MOST_PAIRS:
+        raise InputError(
+            f"it computes something for each pair, {expert.written_mask} has {pairs:,} here, and the limit is "
+            f"{MOST_PAIRS:,}. Give it a sparser mask, such as A^2 or sample(M_g1, 32), or use a model with linear "
+            "attention (score: kernel)."
+        )
 
 
 def edge_weights(structure: Structure, edges: np.ndarray) -> np.ndarray:

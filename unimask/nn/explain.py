@@ -1,6 +1,7 @@
 """What a model does in evaluation: its gates, its states, and the attention weights that the kernels never store."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +19,7 @@ from unimask.masks import REAL
 from unimask.nn.backbone import Backbone
 from unimask.nn.expert import Expert, Seen
 from unimask.nn.mixture import Mixture
+from unimask.nn.pair_expert import PairExpert
 from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, StepPlan
 
@@ -60,8 +62,9 @@ class Explanation:
         try:
             with backbone.running():
                 for name, tower in backbone.towers.items():
-                    states = tower.states(run)
-                    tower.finish(states, run)
+                    own = tower.begin(run)
+                    states = tower.states(own)
+                    tower.finish(states, own)
                     self.states[name] = [dense(h)[: self.nodes] for h in states]
         finally:
             for hook in hooks:
@@ -69,7 +72,8 @@ class Explanation:
 
     def _note(self, name: str, mixture: Mixture, arguments: tuple[Seen, Any, StepPlan, Pass]) -> None:
         seen, _, plan, run = arguments
-        self.steps[name] = Mixed(mixture, seen, plan, run, mixture.gates(seen, plan))
+        as_it_is = replace(run, pair_states=dict(run.pair_states))
+        self.steps[name] = Mixed(mixture, seen, plan, as_it_is, mixture.gates(seen, plan))
 
     def gates(self) -> dict[tuple[str, str], np.ndarray]:
         """Each real node's gate, by (step, expert), for the steps that mix several experts."""
@@ -126,10 +130,14 @@ def _of_bundle(expert: Expert, mixed: Mixed, plan: BundlePlan, wanted: np.ndarra
             f"attention: {expert.key} has {count:,} weights for these nodes, and the limit is {MAX_WEIGHTS:,}. "
             "Ask for fewer nodes at a time."
         )
+    if isinstance(expert, PairExpert):
+        yield from _of_pairs(expert, mixed, plan, chosen)
+        return
     # A folded bundle computes the same scores by another road, so the plain one serves for it too.
-    scored = expert.options.score.score(expert.score, *expert.sides(mixed.seen, plan, mixed.run))
+    sides = expert.sides(mixed.seen, plan, mixed.run)
+    scored = expert.options.score.score(expert.score, *sides)
     no_values = plan.row_counts.new_zeros(plan.read.rows.count, expert.shape.heads, 0)
-    operands = [expert.operands(scored, no_values, mixed.seen, plan, part, mixed.run) for part in plan.parts]
+    operands = [expert.operands(scored, no_values, sides, mixed.seen, part, mixed.run) for part in plan.parts]
     repeats = expert.shape.heads if plan.fold is Fold.READERS else 1  # its pattern has a row for each head
     for rows in np.array_split(chosen, -(-len(chosen) // _ROWS_AT_ONCE)):
         found, logs = [], []
@@ -153,6 +161,14 @@ def _of_bundle(expert: Expert, mixed: Mixed, plan: BundlePlan, wanted: np.ndarra
         for (inside, read, weights), share in zip(found, shares, strict=True):
             u, v = inside.nonzero(as_tuple=True)
             yield Entries(readers[u], read[v], weights[u, v] * share[u])
+
+
+def _of_pairs(expert: PairExpert, mixed: Mixed, plan: BundlePlan, chosen: np.ndarray) -> Iterator[Entries]:
+    for part, weights in zip(plan.parts, expert.entry_weights(mixed.seen, plan, mixed.run), strict=True):
+        assert part.listed is not None
+        rows, columns = part.listed.entries()
+        kept = np.flatnonzero(np.isin(rows, chosen))
+        yield Entries(plan.readers.rows.index[rows[kept]], plan.read.rows.index[columns[kept]], weights[kept])
 
 
 def _window(pattern: Pattern, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

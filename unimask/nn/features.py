@@ -11,7 +11,9 @@ from torch import Tensor
 
 from unimask.engine.linear import SPARSE_BELOW, SparseRows, States
 from unimask.engine.rows import Rows
-from unimask.masks import Encoding
+from unimask.engine.transforms import lasting
+from unimask.errors import InputError
+from unimask.masks import REAL, Encoding, MaskEncoding
 from unimask.masks.encodings import encode
 from unimask.masks.pooling import mean_over
 from unimask.masks.topology import Cache
@@ -54,6 +56,23 @@ class Features:
             blocks.append(_joined([block.index_select(0, index) for block in columns], dim=1))
         return self._placed(_joined(blocks, dim=0))
 
+    def categories(self, of: Literal["x", "edge_attr"], counts: tuple[int, ...]) -> Tensor:
+        """Columns of categories as rows of one table, in which each column's follow those of the one before."""
+
+        def build() -> Tensor:
+            values = getattr(self, of).detach().to(self.structure.device)
+            limits = torch.tensor(counts, device=values.device)
+            wrong = (values < 0) | (values >= limits) | (values != values.floor())
+            if wrong.any():
+                row, column = wrong.nonzero()[0].tolist()
+                raise InputError(
+                    f"{of}: row {row} holds {float(values[row, column]):g} in column {column}, which has the "
+                    f"categories 0 to {counts[column] - 1}. Give `categories` in the config a higher count."
+                )
+            return values.long() + limits.cumsum(0) - limits
+
+        return self._kept.remember((of, counts), build)
+
     @cached_property
     def edge_means(self) -> Tensor:
         """The mean features of each of the topology's `distinct_edges`, then zeros for a pair that is no edge."""
@@ -63,6 +82,12 @@ class Features:
     def _columns(self, name: str, reads: Reads) -> list[Tensor]:
         """A whole set's features, then each of its encodings."""
         builder = self.structure.builder
+        with lasting():  # the builder keeps these, so they are made outside any transform of torch.func
+            if name != REAL:
+                builder.members(name)
+            for encoding in self.encodings.values() if reads != "features" else ():
+                if isinstance(encoding, MaskEncoding):
+                    encoding.encode(builder, self.x)
         columns = []
         if reads != "encodings":
             columns.append(builder.features(name, self.x))

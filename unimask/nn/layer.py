@@ -29,7 +29,7 @@ class MaskAttention(Backbone):
         in_features: The width of x.
         out_features: The width of the result. Default: that of x.
         mask: An expression such as `A^2 - A`, or a dict of them by kind.
-        edge_features: The width of `edge_attr`. With any, `terms` defaults to `["edge"]`.
+        edge_features: The width of `edge_attr`. If no other option reads it, `terms` gains `edge`.
         nodes, masks, engine: Those sections of a config.
         seed: That of random masks, such as `expander(6)`. The weights come from torch's generator.
         **options: The other options of an expert, such as `heads`, `score` and `attention_dropout`.
@@ -52,16 +52,13 @@ class MaskAttention(Backbone):
 
         sizes = InputSizes(check_count("in_features", in_features, 1), check_count("edge_features", edge_features, 0))
         width = check_count("out_features", in_features if out_features is None else out_features, 1)
-        if edge_features:
-            options.setdefault("terms", ["edge"])
-        model = {
-            "width": width,
-            "layers": 1,
-            "input": [],
-            "block": ["mix"],
-            "experts": {_EXPERT: {"mask": mask, **options}},
-        }
-        architecture = _validated({"model": model, "nodes": nodes or {}, "masks": masks or {}, "engine": engine or {}})
+        expert = {"mask": mask, **options}
+        model = {"width": width, "layers": 1, "input": [], "block": ["mix"], "experts": {_EXPERT: expert}}
+        config = {"model": model, "nodes": nodes or {}, "masks": masks or {}, "engine": engine or {}}
+        architecture = _validated(config)
+        if edge_features and not architecture.reads_edge_features():
+            expert["terms"] = [*options.get("terms", ()), "edge"]
+            architecture = _validated(config)
         super().__init__(architecture, sizes, build_towers(architecture, sizes), seed=seed, edge_mask=EdgeMask())
 
     @property

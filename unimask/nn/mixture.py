@@ -14,6 +14,7 @@ from unimask.nn.chains import Around, Chain, Setting
 from unimask.nn.expert import Expert, Seen
 from unimask.nn.grammar import parse
 from unimask.nn.operations import build_chain
+from unimask.nn.pair_expert import PairExpert
 from unimask.nn.passes import Pass
 from unimask.nn.plans import StepPlan
 from unimask.nn.weights import Parts, Weights
@@ -31,7 +32,12 @@ class Mixture(nn.Module):
         self.experts: Parts[Expert] = Parts()
         self.then: Parts[Chain] = Parts()
         for name, options in layout.experts.items():
-            expert = Expert(f"model.experts.{name}", options, features, setting.width, edge_features)
+            key = f"model.experts.{name}"
+            expert: Expert
+            if options.works_on_pairs:
+                expert = PairExpert(key, options, features, setting, edge_features)
+            else:
+                expert = Expert(key, options, features, setting.width, edge_features)
             self.experts[name] = expert
             self.then[name] = build_chain(parse(options.then), expert.width, replace(setting, key=f"{expert.key}.then"))
 
@@ -60,6 +66,7 @@ class Mixture(nn.Module):
         if gates is None and any(self.then.values()):  # a chain gives a value even to the rows that read nothing
             gates = plan.presence.present
         pieces = [self._pieces(name, number, seen, around, plan, run) for number, name in enumerate(self.experts)]
+        run.update_pairs()
         if self.router.concatenates:
             return torch.cat([_summed(own, gates) for own in pieces], 1)
         return _summed([piece for own in pieces for piece in own], gates)

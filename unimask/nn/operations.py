@@ -145,6 +145,27 @@ class Sigmoid(Operation, by="sigmoid"):
         return x.sigmoid()
 
 
+class SignedRoot(Operation, by="signed_sqrt"):
+    """sign(x) sqrt(|x|), which tames a product."""
+
+    def apply(self, w: Weights, x: Tensor) -> Tensor:
+        return x * x.abs().clamp(min=1e-12).rsqrt()  # whose slope at zero is finite
+
+
+class DegreeScalers(Operation, by="degree_scalers"):
+    """x, x log(1 + degree) and x / log(1 + degree), side by side."""
+
+    def link(self, width: int, setting: Setting) -> Link:
+        return chains.Scalers(width)
+
+
+class DegreeGain(Operation, by="degree_gain"):
+    """x (a + b log(1 + degree)), with learned vectors that start at 1 and 0."""
+
+    def link(self, width: int, setting: Setting) -> Link:
+        return chains.Gain(width)
+
+
 class Scale(Operation, by="scale"):
     """c x."""
 
@@ -217,8 +238,11 @@ class Nested(Operation):
     chain: tuple[Any, ...]
     """The inner chain, C."""
 
-    def link(self, width: int, setting: Setting) -> Link:
-        inner = build_chain(self.chain, self._inner_width(width, setting), setting)
+    def link(self, width: int, setting: Setting) -> Link | None:
+        entering = self._inner_width(width, setting)
+        if not entering:  # a pair's h, where it has no state and the edges have no features
+            return None
+        inner = build_chain(self.chain, entering, setting)
         setting.require_equal(f"'{self.by}'", width, inner.width)
         return self.branch(self.by, inner)
 
@@ -242,12 +266,18 @@ class Skip(Nested, by="skip"):
 
 
 class Times(Nested, by="times"):
-    """x * C(h), with h the step's input."""
+    """x * C(h), with h the step's input, or in an expert's chains on pairs the pair's state."""
 
     branch = chains.TimesBranch
 
     def _inner_width(self, width: int, setting: Setting) -> int:
         return setting.input
+
+
+class Plus(Times, by="plus"):
+    """x + C(h), with h the step's input, or in an expert's chains on pairs the pair's state."""
+
+    branch = chains.PlusBranch
 
 
 class Blend(Nested, by="blend"):

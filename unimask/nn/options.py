@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, mode
 
 from unimask.nn.biases import Bias
 from unimask.nn.features import Reads
-from unimask.nn.grammar import WrittenBlock, WrittenChain
+from unimask.nn.grammar import WrittenBlock, WrittenChain, parse, uses
+from unimask.nn.pair_scores import PairScore
 from unimask.nn.readouts import Last, Readout
 from unimask.nn.routers import Bilevel, Router
 from unimask.nn.scores import Dot, Score
@@ -32,11 +33,11 @@ class ExpertDefaults(Options):
     values: Literal["linear", "keys", "input"] = "linear"
     """What is summed: a linear map of the states, the score's own key map, or the states themselves."""
     terms: Annotated[list[Annotated[Bias, ByName]], _off_is([])] = Field(default_factory=list)
-    """Additions to the score, from an entry's kind, a supernode's size or the edge's columns."""
+    """Additions to the score, from an entry's kind, a supernode's size, the edge's columns or the pair's paths."""
     init: Literal["torch", "glorot"] = "torch"
     """How the score's and the values' maps start: as PyTorch's linear layers, or Glorot-uniform with zero biases."""
     edge_weights: bool = True
-    """Whether the scores `mean` and `degree` count an edge by its weight and its repeats, or once."""
+    """Whether the scores `sum`, `mean` and `degree` count an edge by its weight and its repeats, or once."""
     label_degrees: bool = False
     """Count a label supernode's entry in its member's degree. A new graph has no such entries, and then differs."""
 
@@ -82,6 +83,14 @@ class ExpertOptions(Inner, ExpertDefaults):
     """An expression, read as path counts over their row sum, that multiplies the weights after the softmax."""
     then: WrittenChain = Field(default_factory=list)
     """A chain on this expert's output."""
+    state: str | None = None
+    """A set of `pairs` that holds a state for each entry. Left out, an entry's state is its edge's features."""
+    pair: WrittenChain = Field(default_factory=list)
+    """For the scores `pair` and `gate`: the chain from q + k to the pair's vector p. Its h is the entry's state."""
+    message: WrittenChain = Field(default_factory=list)
+    """A chain on each entry's value. Its h is p, or else the entry's state."""
+    update: WrittenChain = Field(default_factory=list)
+    """The chain from p, or else from the message, to the entry's next state. Its h is the present one."""
     resample: bool = False
     """Draw the mask's `sample(...)` afresh for each training step."""
 
@@ -93,6 +102,18 @@ class ExpertOptions(Inner, ExpertDefaults):
     @property
     def kinds(self) -> list[str]:
         return [self.mask] if isinstance(self.mask, str) else list(self.mask.values())
+
+    @property
+    def works_on_pairs(self) -> bool:
+        """Whether it computes more than a number for each entry."""
+        return isinstance(self.score, PairScore) or bool(self.message or self.update)
+
+    @property
+    def reads_edge_features(self) -> bool:
+        chains = [parse(chain) for chain in (self.pair, self.message, self.update)]
+        by_chain = any(uses(chain, name) for chain in chains for name in ("plus", "times", "add"))
+        by_score = isinstance(self.score, PairScore) and not self.score.built_in()
+        return by_chain or by_score or any(term.reads_edge_features for term in self.terms)
 
     @property
     def written_mask(self) -> str:
@@ -157,3 +178,15 @@ class ModelOptions(TowerDefaults):
     """The share of training nodes whose label is an input, drawn afresh each step. In evaluation, all of them."""
     fuse: Literal["mean", "confidence"] = "mean"
     """The towers' logits by `share`, or two towers' probabilities by a gate on how sure the first one is."""
+
+
+Counts = Annotated[tuple[Annotated[int, Field(ge=1, le=10_000_000)], ...], _off_is(())]
+
+
+class Categories(Options):
+    """Features that are whole numbers from 0. Each column gets an embedding of `model.width`, and those are summed."""
+
+    nodes: Counts = ()
+    """The number of categories in each column of the node features. Empty: they are numbers."""
+    edges: Counts = ()
+    """The same for the edge features."""

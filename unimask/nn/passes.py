@@ -28,7 +28,16 @@ class Pass:
     """On a graph without labels, what the label supernodes showed to each step on the training graph."""
     gates: list[Tensor] | None = None
     """If it is a list, each step that routes adds the [rows, experts] gates of its real nodes."""
+    pair_states: dict[str, Tensor] = field(default_factory=dict)
+    """Of the tower that is running: the states of the sets of pairs that its experts name as their `state`."""
+    pair_updates: list[tuple[str, Tensor | None, Tensor]] = field(default_factory=list)
+    """A set, some of its rows (None: all) and their new states, until all experts of the step have read the old."""
     drawn_plans: Cache = field(default_factory=Cache)
+
+    def update_pairs(self) -> None:
+        for name, rows, states in self.pair_updates:
+            self.pair_states[name] = states if rows is None else self.pair_states[name].index_copy(0, rows, states)
+        self.pair_updates.clear()
 
     def inputs(self, sets: tuple[str, ...], reads: Reads) -> States:
         """The columns that the rows of these sets start from."""

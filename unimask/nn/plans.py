@@ -3,23 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from unimask.engine.bundles import Bundle, Fold, Folding, bundles
+from unimask.engine.bundles import Fold, Folding, bundles
 from unimask.engine.options import Mode
-from unimask.engine.patterns import Blocks, Pattern
+from unimask.engine.patterns import Listed, Pattern
 from unimask.engine.planner import Needs
 from unimask.engine.rows import Rows, Selection
 from unimask.engine.rowwise import WIDEST
-from unimask.errors import at
-from unimask.masks.tiles import Pair
+from unimask.errors import InputError, at
+from unimask.masks import REAL
+from unimask.masks.tiles import Pair, Tiles
 from unimask.nn.architecture import StepLayout
-from unimask.nn.biases import Region
+from unimask.nn.biases import Bias, Region
 from unimask.nn.expert_masks import ExpertMask, edge_weights, reads_edges
 from unimask.nn.options import ExpertOptions
 from unimask.nn.routers import Presence
@@ -34,9 +35,12 @@ class Part(NamedTuple):
 
     kind: int
     pattern: Pattern
+    listed: Listed | None  # its entries, if they are listed
     weight: Tensor | None  # [entries]
     edges: Tensor | None  # [entries]: the edge of each, for an explainer's mask
-    prepared: list[Tensor | None]  # for each of the expert's terms
+    terms: list[tuple[Bias, Any]]  # those that apply to its kind, each with what it has prepared
+    entries: Selection | None  # all of them, for chains on pairs
+    state_rows: Tensor | None  # [entries]: where each one's state is; None if that is its own place
 
 
 class SidePlan(NamedTuple):
@@ -148,9 +152,19 @@ class Planner:
         structure = self.structure
         needs_edges = self.is_explained and reads_edges(structure.builder.algebra, expert)
         needs, folding = needs_of(expert, shape, self.step.mode, structure.device, mask.is_weighted or needs_edges)
+        has_edges = [
+            any(term.reads_edge_features for term in expert.terms) and _has_edges(structure, tiles)
+            for tiles in mask.kinds
+        ]
+        listed_kinds = [kind for kind, has in enumerate(has_edges) if any(t.lists(shape, has) for t in expert.terms)]
         trim = expert.score.rowwise() and (is_thin or not self.is_chunk)
         plans = []
-        for bundle in bundles(mask.kinds, self.out, self.active, needs, folding, trim):
+        for bundle in bundles(mask.kinds, self.out, self.active, needs, folding, trim, listed_kinds):
+            parts = []
+            for kind, pattern in bundle.parts:
+                terms = [term for term in expert.terms if term.applies(shape, has_edges[kind])]
+                region = Region(structure, bundle, mask.kinds[kind], _listed(pattern))
+                parts.append(self._part(expert, shape, mask, region, kind, pattern, terms, needs_edges))
             read = self._side(bundle.columns, mask.column_degrees)
             if self.is_chunk and read.rows.span:  # or each chunk would hold its own copy of whole sets' degrees
                 read = structure.share(("read", read.rows, mask, *self.active.nodes), read)
@@ -160,7 +174,7 @@ class Planner:
                 read=read,
                 out=self._select(bundle.rows, self.out),
                 row_counts=structure.tensor(bundle.rows.pick(mask.row_counts)),
-                parts=[self._part(expert, mask, bundle, kind, pattern, needs_edges) for kind, pattern in bundle.parts],
+                parts=parts,
             )
             plans.append(plan)
         return plans
@@ -168,30 +182,76 @@ class Planner:
     def _side(self, rows: Rows, degrees: Mapping[str, np.ndarray]) -> SidePlan:
         structure = self.structure
         degree = rows.pick(degrees)
-        batch = None
-        if structure.topology.graphs > 1:
-            batch = structure.index(rows.pick({name: structure.graph_of(name) for name in rows.nodes}))
+        batch = structure.batch_of(rows) if structure.topology.graphs > 1 else None
         return SidePlan(self._select(rows, self.active), structure.tensor(np.where(degree > 0, degree, 1)), batch)
 
     def _part(
-        self, expert: ExpertOptions, mask: ExpertMask, bundle: Bundle, kind: int, pattern: Pattern, needs_edges: bool
+        self,
+        expert: ExpertOptions,
+        shape: Shape,
+        mask: ExpertMask,
+        region: Region,
+        kind: int,
+        pattern: Pattern,
+        terms: list[Bias],
+        needs_edges: bool,
     ) -> Part:
         structure = self.structure
-        listed = pattern.listed if isinstance(pattern, Blocks) else pattern
-        region = Region(structure, bundle, mask.kinds[kind], listed)
         factors = []
-        if (weight := expert.weight) and listed:
+        if (weight := expert.weight) and region.listed:
             shares = structure.keep(("shares", weight), lambda: _shares(structure.counts(weight)))
-            factors.append(bundle.at_entries(listed, shares))
+            factors.append(region.bundle.at_entries(region.listed, shares))
         if mask.is_weighted:
             factors.append(edge_weights(structure, region.edges))
+        entries = None
+        state_rows = None
+        if expert.works_on_pairs:
+            entries = Selection(np.arange(pattern.listed_entries), pattern.listed_entries, structure.device)
+            if expert.state:
+                state_rows = _rows_of_pairs(structure, expert.state, region)
+            elif shape.state:
+                state_rows = structure.index(region.edges)
         return Part(
             kind=kind,
             pattern=pattern,
+            listed=region.listed,
             weight=structure.tensor(np.prod(factors, axis=0)) if factors else None,
             edges=structure.index(region.edges) if needs_edges else None,
-            prepared=[term.prepare(region) for term in expert.terms],
+            terms=[(term, term.prepare(region)) for term in terms],
+            entries=entries,
+            state_rows=state_rows,
         )
+
+
+def _listed(pattern: Pattern) -> Listed | None:
+    if isinstance(pattern, Listed):
+        return pattern
+    return pattern.listed if pattern.only else None
+
+
+def _has_edges(structure: Structure, tiles: Tiles) -> bool:
+    among_real = tiles.get((REAL, REAL))
+    if among_real is None or not structure.is_whole:
+        return among_real is not None
+    edges = structure.topology.stored_edges
+    return bool(among_real.select(edges).nnz or among_real.T.select(edges).nnz)
+
+
+def _rows_of_pairs(structure: Structure, name: str, region: Region) -> Tensor | None:
+    """For each entry, its row in a set of pairs. None if they are all the rows, in order."""
+    nodes = structure.topology.nodes
+    pairs = structure.pair_ends(name)
+    if all(map(np.array_equal, pairs, region.ends)):
+        return None
+    keys = np.append(pairs[0] * nodes + pairs[1], nodes**2)
+    readers, read = region.ends
+    wanted = np.where((readers >= 0) & (read >= 0), readers * nodes + read, -1)
+    rows = keys.searchsorted(wanted)
+    if (keys[rows] != wanted).any():
+        raise InputError(
+            f"the mask has entries that are no pairs of '{name}'. Give nodes.{name}.of a mask that has them."
+        )
+    return structure.index(rows)
 
 
 def needs_of(
@@ -200,6 +260,8 @@ def needs_of(
     """What the planner must know of an expert, and its shape if its projections can fold."""
     score = expert.score
     per_entry = is_weighted or expert.weight is not None or any(term.per_entry for term in expert.terms)
+    if expert.works_on_pairs:  # each kind is then one list
+        return Needs("sparse", shape.dim, device, per_entry=True, heads=shape.heads), None
     linear = score.normalise == "sum" or (score.sums_factor and score.built_in())
     plain = type(score) is Dot and expert.values == "linear" and not per_entry and not expert.terms
     folding = Folding(shape.features, shape.heads) if plain and shape.features <= WIDEST else None

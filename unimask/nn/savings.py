@@ -34,7 +34,7 @@ class LeanPass:
         self, tower: Tower, run: Pass, wanted: Rows, *, embeddings: bool = False, chunk_rows: int | None = None
     ) -> None:
         self.tower = tower
-        self.run = run
+        self.run = tower.begin(run)
         self.wanted = wanted
         self.embeddings = embeddings
         self.chunk_rows = chunk_rows
@@ -88,8 +88,8 @@ class LeanPass:
 
         def encode(chunk: Rows) -> States:
             if chunk is self.rows:
-                return run_alone(tower.input, self.run.inputs(tower.layout.sets, reads), chunk, self.run)
-            return run_alone(tower.input, self.run.features.of_rows(chunk, reads), chunk, self.run)
+                return tower.encode(self.run.inputs(tower.layout.sets, reads), chunk, self.run)
+            return tower.encode(self.run.features.of_rows(chunk, reads), chunk, self.run)
 
         # Features that no map changes are their own first state, and need no copy.
         chunks = self._chunks(self.rows) if tower.maps_input else [self.rows]

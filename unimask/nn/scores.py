@@ -30,6 +30,8 @@ class Shape(NamedTuple):
     dim: int
     kinds: int = 1
     edge_features: int = 0
+    values: int = 0  # the width of what is summed
+    state: int = 0  # the width of a pair's state: the model's, or else that of the edge features
 
     def linear(self) -> nn.Linear:
         """A map from the states to all heads."""
@@ -108,6 +110,10 @@ class Score(Component):
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
         raise NotImplementedError(f"the score '{self.by}' must define score(self, w, readers, read)")
 
+    def width(self, values: int) -> int:
+        """Of the expert's result, for values of this width."""
+        return values
+
     def rowwise(self) -> bool:
         """Whether each node's operands depend on its own state alone, so that unused nodes can be skipped."""
         return True
@@ -158,37 +164,66 @@ class Additive(Score, by="additive"):
         return Scored(reader=reader, read=other, activation=Activation.LEAKY_RELU, bend=self.slope)
 
 
+class _RandomFeatures(nn.Module):
+    """Positive features whose dot product estimates exp(q.k / sqrt(dim)). The directions are drawn once."""
+
+    directions: Tensor
+
+    def __init__(self, dim: int, count: int) -> None:
+        super().__init__()
+        self.register_buffer("directions", torch.randn(dim, count))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x * x.shape[-1] ** -0.25
+        # The floor keeps a long vector, all of whose features underflow, from reading nothing.
+        return (x @ self.directions - x.square().sum(-1, keepdim=True) / 2).exp() + 1e-6
+
+
 class LinearAttention(Score, by="kernel"):
     """Linear attention: f(q).f(k) over its row sum, in O(N) on a full rectangle. It takes no attention dropout."""
 
     normalise = "sum"
     kept_states = 6  # its feature maps and its normalisation are separate operations
 
-    map: Literal["sigmoid", "unit", "cosine"] = "sigmoid"
-    """f: a sigmoid; division by the Frobenius norm over the graph's nodes; or by each head's own length."""
+    map: Literal["sigmoid", "unit", "cosine", "random"] = "sigmoid"
+    """f: a sigmoid; x over its norm across the graph, or in each head; or random features of the softmax."""
+    random_features: int = Field(32, ge=1, le=1024)
+    """Their number, for `map: random`."""
+    offset: float = Field(0.0, ge=0)
+    """Added to every f(q).f(k)."""
     tied: bool = False
     """Use the key map for the queries too."""
     self: bool = False
     """Add each node's own value, weighted by the number of its entries."""
 
     def weights(self, shape: Shape) -> Named:
-        return {"key": shape.linear()} | ({} if self.tied else {"query": shape.linear()})
+        weights: dict[str, nn.Module] = {"key": shape.linear()}
+        if not self.tied:
+            weights["query"] = shape.linear()
+        if self.map == "random":
+            weights["random"] = _RandomFeatures(shape.dim, self.random_features)
+        return weights
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
-        k = self._features(read, w.key)
+        k = self._features(w, read, w.key)
         if not self.tied:
-            q = self._features(readers, w.query)
+            q = self._features(w, readers, w.query)
         elif readers.rows is read.rows:
             q = k
         else:
-            q = self._features(readers, w.key)
+            q = self._features(w, readers, w.key)
         return Scored(q, k, own=readers.degree if self.self else None)
 
     def rowwise(self) -> bool:
         return self.map != "unit"
 
-    def _features(self, side: Side, linear: nn.Linear) -> Tensor:
-        x = side.project(linear)
+    def _features(self, w: Weights, side: Side, linear: nn.Linear) -> Tensor:
+        mapped = self._mapped(w, side, side.project(linear))
+        return F.pad(mapped, (0, 1), value=self.offset**0.5) if self.offset else mapped
+
+    def _mapped(self, w: Weights, side: Side, x: Tensor) -> Tensor:
+        if self.map == "random":
+            return w.random(x)
         if self.map == "sigmoid":
             return x.sigmoid()
         if self.map == "cosine":
@@ -207,6 +242,18 @@ class Mean(Score, by="mean"):
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
         return Scored(activation=Activation.ONE, row_weight=1 / readers.degree)
+
+
+class Sum(Score, by="sum"):
+    """1: the sum of what a node reads."""
+
+    normalise = "none"
+    has_heads = False
+    weighs_edges = True
+    sums_factor = True
+
+    def score(self, w: Weights, readers: Side, read: Side) -> Scored:
+        return Scored(activation=Activation.ONE)
 
 
 class Degree(Score, by="degree"):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from unimask.engine.transforms import lasting
 from unimask.errors import InputError
 from unimask.masks import Algebra, AttributedGraph, Builder
 from unimask.nn.arguments import checked_topology
@@ -77,7 +78,7 @@ def shared_structure(
         raise InputError("edge_weight: is a constant, and gets no gradient. Give learned numbers as `edge_attr`.")
     x, edge_attr = attributes or (None, None)
     key = algebra.identity, classes, seed, like.device, like.dtype
-    with _lock:
+    with _lock, lasting():
         known = _known_edges(edge_index, nodes, batch, edge_weight)
         for known_key, copies, structure in known.structures:
             if known_key == key and copies.equal(x, edge_attr, labels):

@@ -1,12 +1,13 @@
 """A step: a chain of row-wise operations around one mix of experts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor, nn
 
 from unimask.engine.linear import Source, States, dense
-from unimask.engine.rows import Rows
+from unimask.engine.rows import Rows, Selection
 from unimask.masks import REAL, KMeans, NodeSet
 from unimask.masks.mask import spans
 from unimask.nn.architecture import StepLayout
@@ -47,8 +48,11 @@ class Step(nn.Module):
         self.keeps_width = self.width == setting.input
         self.shapes = {name: expert.shape for name, expert in self.mix.experts.items()} if self.mix else {}
         self.resamples = any(expert.resample for expert in layout.experts.values())
-        self.is_rowwise = all(expert.score.rowwise() for expert in layout.experts.values())
-        later_chains = [self.post, *(self.mix.then.values() if self.mix else ())]
+        # Pairs' states are updated for all rows at once, as later steps read them all.
+        self.is_rowwise = all(expert.score.rowwise() and not expert.update for expert in layout.experts.values())
+        later_chains = [self.post]
+        for name, expert in self.mix.experts.items() if self.mix else ():
+            later_chains += [self.mix.then[name], *expert.chains()]  # type: ignore[union-attr]
         self._couples_rows = any(chain.couples_rows() for chain in later_chains)
 
     def forward(self, h: States, first: States, rows: Rows, run: Pass) -> States:
@@ -77,7 +81,7 @@ class Step(nn.Module):
         """What the experts read, if there are any."""
         if self.mix is None:
             return None
-        around = Around(h, first, rows=plan.active_in_tower, real=plan.active.sizes.get(REAL, 0))
+        around = around_rows(h, first, plan.active, plan.active_in_tower, run)
         states = self.pre(h.pick(plan.active_in_tower), around)
         member_counts = plan.member_counts
         for name, (pinned, counts) in self._pinned(states, plan, run).items():
@@ -93,9 +97,9 @@ class Step(nn.Module):
         """The new state of the rows that the plan wants."""
         if not plan.out.count:
             return self._unchanged(h, plan)
-        around = partial(Around, h, first, rows=plan.out_in_tower, real=plan.out.sizes.get(REAL, 0))
-        x = self.mix(seen, around(), plan, run) if self.mix else h.pick(plan.out_in_tower)
-        x = self.post(x, around(last_residual=last_residual))
+        around = around_rows(h, first, plan.out, plan.out_in_tower, run)
+        x = self.mix(seen, around, plan, run) if self.mix else h.pick(plan.out_in_tower)
+        x = self.post(x, around if last_residual else replace(around, last_residual=False))
         if plan.out_in_wanted.whole:
             return x
         return self._unchanged(h, plan).index_copy(0, plan.out_in_wanted.index, dense(x))
@@ -127,3 +131,9 @@ class Step(nn.Module):
             copies = run.structure.keep(("centroids", name), partial(Copies.of, run.structure, name))
             pinned[name] = codebook(dense(states)[: plan.active.sizes.get(REAL)], copies)
         return pinned
+
+
+def around_rows(h: Source, first: Source, rows: Rows, among_h: Selection, run: Pass) -> Around:
+    """What a chain on these rows can read."""
+    log_degrees = partial(run.structure.log_degrees, rows)
+    return Around(h, first, rows=among_h, real=rows.sizes.get(REAL, 0), log_degrees=log_degrees)

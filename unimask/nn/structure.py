@@ -1,6 +1,7 @@
 """All that a network needs to know of a graph but its features: node sets, masks, and the plans that follow."""
 
 from collections.abc import Callable, Hashable, Mapping
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from unimask.engine.rows import Rows, Selection
+from unimask.engine.transforms import lasting
 from unimask.masks import REAL, Builder, Mask
 from unimask.masks.tiles import Pair
 from unimask.masks.topology import Cache, T, graph_of_rows, place_in_graph
@@ -28,6 +30,7 @@ class Structure:
         self.device = torch.empty(0, device=device).device  # with its index
         self.dtype = dtype
         self._kept = Cache()
+        self._by_rows: WeakKeyDictionary[Rows, Cache] = WeakKeyDictionary()  # a sampled mask's rows do not last
 
     @property
     def is_whole(self) -> bool:
@@ -60,6 +63,25 @@ class Structure:
             return np.ones(self.size(name), np.int32)
         return np.diff(self.builder.members(name).indptr)[self.ids(name)]
 
+    def pair_ends(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of a set of pairs, the node that reads and the one that is read, in the whole graph."""
+        readers, read = self.builder.pair_ends(name)
+        return (readers, read) if self.is_whole else (readers[self.ids(name)], read[self.ids(name)])
+
+    def batch_of(self, rows: Rows) -> Tensor:
+        """The graph of each row."""
+        return self._keep_for(rows, "batch", lambda: self.index(rows.pick({s: self.graph_of(s) for s in rows.nodes})))
+
+    def log_degrees(self, rows: Rows) -> Tensor:
+        """[rows, 1]: log(1 + d), with d a real node's neighbours in the whole graph, or a supernode's members."""
+
+        def build() -> Tensor:
+            counts = {name: self.member_counts(name) for name in rows.nodes}
+            counts[REAL] = np.diff(self.topology.adjacency.indptr)[self.ids(REAL)] - 1
+            return self.tensor(np.log1p(rows.pick(counts)))[:, None]
+
+        return self._keep_for(rows, "log degrees", build)
+
     def rows(self, sets: tuple[str, ...]) -> Rows:
         """All the rows of these sets. Plans are kept for each `Rows` object, so this one is too."""
         return self.keep(("rows", sets), lambda: Rows.whole({name: self.size(name) for name in sets}))
@@ -79,7 +101,14 @@ class Structure:
         return torch.tensor(numbers, dtype=torch.int64, device=self.device)
 
     def keep(self, key: Hashable, build: Callable[[], T]) -> T:
-        return self._kept.remember(key, build)
+        if key not in self._kept:
+            with lasting():
+                self._kept[key] = build()
+        return self._kept[key]
+
+    def _keep_for(self, rows: Rows, key: str, build: Callable[[], T]) -> T:
+        with lasting():
+            return self._by_rows.setdefault(rows, Cache()).remember(key, build)
 
     def share(self, key: Hashable, value: T) -> T:
         """The first value that was offered under this key."""

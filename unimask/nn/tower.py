@@ -1,24 +1,26 @@
 """A tower: input, `before` steps, layers, readout, `after` steps and head. This is the plain forward pass."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unimask.engine.linear import Source, States, dense
 from unimask.engine.rows import Rows
 from unimask.errors import InputError
-from unimask.masks import REAL, Learned
+from unimask.masks import REAL, Pairs
 from unimask.masks.mask import spans
 from unimask.nn.architecture import Architecture, TowerLayout
-from unimask.nn.chains import Around, Chain, Setting
+from unimask.nn.chains import Chain, Setting
+from unimask.nn.features import Features
 from unimask.nn.grammar import parse, uses
 from unimask.nn.operations import build_chain
 from unimask.nn.options import StepDefaults
 from unimask.nn.passes import Pass
-from unimask.nn.step import Step
+from unimask.nn.starts import Embeddings, EncodingEncoders, PairStart, Start, start_of
+from unimask.nn.step import Step, around_rows
 from unimask.nn.weights import Parts, Weights
 
 
@@ -40,17 +42,27 @@ class Tower(nn.Module):
         self.readout = options.readout
         self.node_sets = {name: nodes for name, nodes in architecture.algebra().nodes.items() if name in layout.sets}
         self._model_width = architecture.model.width
-        self._edge_features = sizes.edge_features
+        self.encodings = {} if options.reads == "features" else architecture.encodings
 
-        encoded = sum(encoding.count for encoding in architecture.encodings.values())
-        widths_read = {"features": sizes.features, "encodings": encoded, "both": sizes.features + encoded}
-        self.features = widths_read[options.reads]
-        self.input = self._chain("input", self.features)
+        categories = architecture.categories
+        self.node_embeddings = self._embeddings("nodes", categories.nodes, sizes.features)
+        self.edge_embeddings = self._embeddings("edges", categories.edges, sizes.edge_features)
+        self._edge_features = self._model_width if categories.edges else sizes.edge_features
+        own = self._model_width if categories.nodes else sizes.features
+        own = 0 if options.reads == "encodings" else own
+        self.features = own + sum(encoding.count for encoding in self.encodings.values())
+        self.encoders = EncodingEncoders(self.encodings, self._setting(layout.key, options, entering=0, first=0))
+        self.input = self._chain("input", own + self.encoders.width)
         self.maps_input = uses(parse(options.input), "linear") > 0
-        self.tokens: Parts[Weights] = Parts()
+        self.tokens: Parts[Start] = Parts()
         for name, nodes in self.node_sets.items():
-            if isinstance(nodes, Learned):
-                self.tokens[name] = Weights({"embedding": nn.Parameter(torch.randn(nodes.count, self.input.width))})
+            if start := start_of(name, nodes, self.input.width, self._edge_features):
+                self.tokens[name] = start
+        self.pairs: Parts[PairStart] = Parts()
+        for name in layout.pair_sets:
+            pairs = architecture.nodes[name]
+            assert isinstance(pairs, Pairs)
+            self.pairs[name] = PairStart(name, pairs, self._model_width, self._edge_features)
         self.labels = None
         if architecture.model.label_input and sizes.label_features:
             self.labels = nn.Embedding(sizes.label_features, self.input.width)
@@ -80,12 +92,34 @@ class Tower(nn.Module):
 
     def forward(self, run: Pass) -> Tensor:
         """[rows, width]."""
+        run = self.begin(run)
         return self.finish(self.states(run), run)
+
+    def begin(self, run: Pass) -> Pass:
+        """This tower's own view of a pass: with its embeddings as the features, and the first states of its pairs."""
+        if self.node_embeddings or self.edge_embeddings:
+            given = run.features
+            x = given.x
+            edge_attr = given.edge_attr
+            if self.node_embeddings:
+                x = self.node_embeddings(given.categories("x", self.node_embeddings.counts))
+            if self.edge_embeddings and edge_attr is not None:
+                edge_attr = self.edge_embeddings(given.categories("edge_attr", self.edge_embeddings.counts))
+            run = replace(run, features=Features(given.structure, given.encodings, x, edge_attr))
+        if self.pairs:
+            run = replace(run, pair_states={name: start(None, run) for name, start in self.pairs.items()})
+        return run
+
+    def encode(self, x: States, rows: Rows, run: Pass) -> States:
+        """From the features and encodings of some rows through the `input` chain."""
+        if self.encodings:
+            x = self.encoders(x, rows, run)
+        return run_alone(self.input, x, rows, run)
 
     def states(self, run: Pass) -> list[States]:
         """The state before the first layer, and after each."""
         rows = run.structure.rows(self.layout.sets)
-        start = run_alone(self.input, run.inputs(self.layout.sets, self.layout.options.reads), rows, run)
+        start = self.encode(run.inputs(self.layout.sets, self.layout.options.reads), rows, run)
         start = self.with_tokens_and_labels(start, rows, run)
         h = start
         for step in self.before.values():
@@ -106,19 +140,21 @@ class Tower(nn.Module):
         return dense(run_alone(self.head, h, rows, run))
 
     def with_tokens_and_labels(self, h: States, rows: Rows, run: Pass) -> States:
-        """The result of the `input` chain, with each token's embedding in its rows and each known label's added."""
+        """The result of the `input` chain, with the supernodes' own first states, and each known label's vector."""
         for name, token in self.tokens.items():
             span = spans(rows.sizes)[name]
-            copies = token.embedding.index_select(0, run.structure.slots(name))
-            h = dense(h).slice_scatter(copies, 0, span.start, span.stop)
+            h = dense(h).slice_scatter(token(dense(h)[span], run), 0, span.start, span.stop)
         if self.labels is not None and run.labels is not None:
             labels = F.pad(run.labels, (0, 0, 0, rows.count - len(run.labels)))
             h = dense(h).addmm(labels, self.labels.weight)
         return h
 
     def __repr__(self) -> str:
-        lines = [f"(input): {self.input!r}"] if self.input else []
-        lines += [f"(tokens): {name} x {len(token.embedding)}" for name, token in self.tokens.items()]
+        embeddings = {"nodes": self.node_embeddings, "edges": self.edge_embeddings}
+        lines = [f"({name}): {embedding!r}" for name, embedding in embeddings.items() if embedding]
+        lines += [f"({name}): {chain!r}" for name, chain in self.encoders.chains.items() if chain]
+        lines += [f"(input): {self.input!r}"] if self.input else []
+        lines += [f"({name}): {start!r}" for name, start in (*self.tokens.items(), *self.pairs.items())]
         lines += [f"(labels): {self.labels!r}"] if self.labels else []
         lines += [f"(before.{name}): {step!r}" for name, step in self.before.items()]
         layers = Counter("\n".join(f"({name}): {step!r}" for name, step in layer.items()) for layer in self.layers)
@@ -138,6 +174,11 @@ class Tower(nn.Module):
             input=entering,
             first=first,
         )
+
+    def _embeddings(self, key: str, counts: tuple[int, ...], columns: int) -> Embeddings | None:
+        if counts and len(counts) != columns:
+            raise InputError(f"categories.{key}: has {len(counts)} counts for {columns} columns. Give one for each.")
+        return Embeddings(counts, self._model_width) if counts else None
 
     def _chain(self, name: str, width: int) -> Chain:
         options = self.layout.options
@@ -160,6 +201,7 @@ class Tower(nn.Module):
 
 def run_alone(chain: Chain, x: States, rows: Rows, run: Pass) -> States:
     """A chain outside any step, whose `add` and `times` read x itself."""
+    if not chain:
+        return x
     source = Source(x)
-    around = Around(source, source, rows=run.structure.select(rows, rows), real=rows.sizes.get(REAL, 0))
-    return chain(x, around)
+    return chain(x, around_rows(source, source, rows, run.structure.select(rows, rows), run))
