@@ -1,9 +1,10 @@
 import pytest
 import torch
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 import unimask
 
+SHAPE = {"model": {"width": 16, "heads": 2}}
 TINY = {"model": {"width": 16, "heads": 2, "layers": 1}, "nodes.cluster.count": 3, "train.epochs": 3}
 
 
@@ -54,3 +55,46 @@ def test_build_mask_and_attend(graph):
     q = torch.randn(32, 2, 8)
     expected = torch.nn.functional.scaled_dot_product_attention(*[q.transpose(0, 1)] * 3, mask.to_dense())
     torch.testing.assert_close(unimask.attend(q, q, q, mask), expected.transpose(0, 1))
+
+
+def test_build_model_refuses_features_that_should_train(graph):
+    graph.x = torch.nn.Linear(4, 4)(graph.x)
+    with pytest.raises(unimask.InputError, match=r"would never train\. Use unimask\.build_backbone"):
+        unimask.build_model("gcn", graph)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"y": torch.tensor([1])}, {"y": torch.ones(1, 3)}, {"y": None}, {"x": None, "y": None}]
+)
+def test_no_mask_of_a_batch_joins_two_graphs(graph, fields):
+    graph.update(fields | {"num_nodes": 30})
+    mask = unimask.build_mask("M_g1", Batch.from_data_list([graph, graph]))
+    assert torch.equal(mask.to_dense(), torch.block_diag(*torch.ones(2, 30, 30, dtype=torch.bool)))
+
+
+def test_a_batch_builds_and_runs_as_its_graphs_do(graph):
+    def logits(data):
+        return unimask.build_model("transformer", data, overrides=SHAPE, seed=0).eval()()
+
+    other = graph.clone()
+    other.x = -other.x
+    batch = Batch.from_data_list([graph, other])
+    torch.testing.assert_close(logits(batch), torch.cat([logits(graph), logits(other)]))
+    result = unimask.run("m3dphormer", batch, overrides=TINY)
+    assert (result.graphs, result.nodes, len(result.predict(batch))) == (2, 60, 60)
+
+
+@pytest.mark.parametrize("function", [unimask.run, unimask.build_model])
+def test_labels_for_graphs_are_refused_plainly(graph, function):
+    graph.y = torch.tensor([1])
+    with pytest.raises(unimask.InputError, match=r"one row for each of its 2 graphs.* not supported"):
+        function("gcn", Batch.from_data_list([graph, graph]))
+
+
+@pytest.mark.parametrize("settings", [{"model.width": 8192}, {"nodes.hub.count": 2_000_000}])
+@pytest.mark.parametrize("function", [unimask.run, unimask.build_model, unimask.build_backbone])
+def test_a_huge_model_is_refused_before_it_has_weights(graph, function, settings, monkeypatch):
+    monkeypatch.setenv("UNIMASK_MEMORY", "4")
+    monkeypatch.setattr(torch.nn.Module, "to", pytest.fail)
+    with pytest.raises(unimask.InputError, match=next(iter(settings))):
+        function("exphormer", 4 if function is unimask.build_backbone else graph, overrides=settings)

@@ -13,12 +13,14 @@ from unimask.config.load import load_config, load_data
 from unimask.data import load, to_pyg
 from unimask.errors import InputError
 from unimask.masks import partitions
+from unimask.tasks import Task
 from unimask.training.devices import pick_device
-from unimask.training.folder import claim, open_run
+from unimask.training.folder import Beginning, claim, open_run
 from unimask.training.identity import graph_hash
 from unimask.training.migrations import with_meaning_of_format_1
 from unimask.training.ranks import Ranks
 from unimask.training.results import Result
+from unimask.training.run_graph import load_as_trained
 from unimask.training.runs import OnEpoch, seed_range, train
 from unimask.training.trained import Trained
 
@@ -58,17 +60,20 @@ def run(
     ranks = Ranks.launched()
     seeds = seed_range(seed, runs)
     resolved, source, preset = load_config(config, data, overrides)
+    Task.named(resolved.data.task)  # before the data is read, which for another task may fail less plainly
     backend = resolved.engine.backend
     device = pick_device(ranks.own(pick_device(device, backend)), backend)
     with ExitStack() as stack:
         folder = None if out is None or ranks.rank else stack.enter_context(claim(Path(out), resume))
         stack.enter_context(ranks.joined(device))
-        if ranks.first(lambda: folder and folder.began_in_format_1):
+        beginning = ranks.first(folder.beginning if folder else lambda: Beginning(partitions.partitioner()))
+        stack.enter_context(partitions.using(beginning.partitioner))
+        if beginning.in_format_1:
             resolved = with_meaning_of_format_1(resolved)
-        stack.enter_context(
-            partitions.using(ranks.first(lambda: folder.partitioner if folder else partitions.partitioner()))
-        )
-        graph = load(source, resolved.data)
+        if beginning.old_encoder:
+            graph = load_as_trained(source, resolved.data, beginning.old_encoder)
+        else:
+            graph = load(source, resolved.data)
         for note in graph.notes:
             log.info(note)
         if folder:

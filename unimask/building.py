@@ -21,12 +21,13 @@ from unimask.plugins import load_installed
 from unimask.tasks import Binding, Model, Task
 from unimask.training.devices import pick_device
 from unimask.training.memory import check_weights_fit
-from unimask.training.randomness import seeded
+from unimask.training.randomness import own_modes, seeded
 from unimask.training.runs import seed_range
 
 log = logging.getLogger(__name__)
 
 
+@own_modes()
 def build_backbone(
     config: ConfigLike,
     in_features: int,
@@ -55,6 +56,7 @@ def build_backbone(
     return Backbone(architecture, sizes, towers, seed=seed or 0, edge_mask=EdgeMask())
 
 
+@own_modes()
 def build_model(
     config: ConfigLike,
     data: Any = None,
@@ -70,6 +72,7 @@ def build_model(
     """
     _refuse_learned_features(data)
     resolved, source, _ = load_config(config, data, overrides)
+    Task.named(resolved.data.task)
     # The user's own loss reads their own `y`, so column i must be the label i.
     graph = load(source, resolved.data.model_copy(update={"empty_classes": True}))
     if not graph.outputs:

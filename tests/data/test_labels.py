@@ -124,7 +124,7 @@ def test_gaps_in_the_numbering_add_no_class_unless_it_is_kept():
     data = data_of([1, 10, -1, 2] * 2)
     graph = load(data)
     assert (graph.classes, graph.y.tolist()) == (("1", "2", "10"), [0, 2, -1, 1] * 2)
-    kept = load(data, keep_numbering=True)
+    kept = load(data, DataOptions(empty_classes=True))
     assert (len(kept.classes), kept.y.tolist()) == (11, [1, 10, -1, 2] * 2)
     assert load(data, encoder=kept.encoder).classes == kept.classes
     assert load(data_of([1, 2], classes=["none", "no", "yes"])).classes == ("no", "yes")

@@ -9,14 +9,13 @@ from hypothesis import strategies as st
 
 import unimask
 from tests import small
-from unimask.masks import partition
 from unimask.training import folder
 from unimask.training.batches import Batches
 from unimask.training.ranks import ALONE, Ranks
 
 BATCHED = {"train.batch_nodes": 30, "train.epochs": 4}
 GRAPH = small.graph(90)
-SCENE = small.model("m3dphormer", GRAPH, nodes__cluster__count=20).scene
+BINDING = small.model("m3dphormer", GRAPH, nodes__cluster__count=20).binding
 
 
 class Offline(Ranks):
@@ -30,18 +29,21 @@ def curves(result):
 
 @given(st.integers(5, 100) | st.none(), st.integers(1, 3), st.integers(1, 9))
 def test_an_epoch_has_each_node_once_in_whole_parts_and_as_many_batches_on_each_rank(nodes, count, epoch):
-    ranks = [Batches(SCENE, nodes, 0, Offline(rank, count)) for rank in range(count)]
+    ranks = [Batches(BINDING, nodes, 0, Offline(rank, count)) for rank in range(count)]
     by_rank = [list(batches.of_epoch(epoch)) for batches in ranks]
     assert {len(batches) for batches in by_rank} == {ranks[0].count // count}
-    own, part = [batch.scene.ids("real")[batch.own] for batch in chain(*by_rank)], partition(GRAPH, ranks[0].parts)
+    own, part = (
+        [batch.structure.ids("real")[batch.own] for batch in chain(*by_rank)],
+        GRAPH.topology.partition(ranks[0].parts),
+    )
     assert sorted(np.concatenate(own)) == list(range(90))
     assert sum(len(set(part[ids])) for ids in own) == ranks[0].parts
     assert len({batch.seed for batch in chain(*by_rank)}) == len(own) >= 90 / (nodes or 90)
 
 
 def test_batches_are_drawn_anew_and_share_their_guests():
-    batches = Batches(SCENE, 48, 0, ALONE)
-    first, second = ([batch.scene.ids("real") for batch in batches.of_epoch(epoch)] for epoch in (1, 2))
+    batches = Batches(BINDING, 48, 0, ALONE)
+    first, second = ([batch.structure.ids("real") for batch in batches.of_epoch(epoch)] for epoch in (1, 2))
     assert batches.parts == 20 and not np.array_equal(first[0], second[0])
     assert small.training_nodes(GRAPH)[batches.guests].all() and GRAPH.y[batches.guests].bincount().tolist() == [2] * 3
     assert all(np.isin(batches.guests, nodes).all() for nodes in first + second)
@@ -53,7 +55,7 @@ def test_the_batches_losses_add_up_to_the_whole(run):
     settings = {"model": model, "train": {"lr": 1e-30, "epochs": 1, "loss_on": ["real"], "class_weights": {"1": 3}}}
 
     def mute_the_label_expert(trainer):
-        for weight in (w for step in trainer.model.towers[0].steps for w in step.experts[1].parameters()):
+        for weight in (w for step in small.tower(trainer.model).steps for w in step.mix.experts["global"].parameters()):
             weight.data.zero_()
 
     losses = [
@@ -90,7 +92,7 @@ def test_predictions_and_baselines(run, arrays):
         result.val.mean,
         result.test.mean,
     )
-    assert result.trained.model().scene.chunk_rows == 30
+    assert result.trained.model().binding.chunk_rows == 30
     assert result.baselines["features_only"].mean > result.baselines["majority"].mean
 
 
@@ -98,7 +100,7 @@ def test_labels_outside_the_training_set_change_no_logit(run, npz, arrays):
     def logits(labels):
         seen, everyone = [], torch.ones(90, dtype=torch.bool)
         settings = BATCHED | {"train.class_weights": "balanced", "train.losses": {"agree": 1, "balance": 1}}
-        run(data=npz(node_labels=labels), overrides=settings, on_epoch=lambda t: seen.append(t.logits(everyone)))
+        run(data=npz(node_labels=labels), overrides=settings, on_epoch=lambda t: seen.append(t.predictions(everyone)))
         return torch.stack(seen)
 
     labels, train = arrays["node_labels"], arrays["train_masks"]

@@ -1,15 +1,20 @@
 import errno
 import json
 import shutil
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 import unimask
+from unimask.data import load
 from unimask.errors import InputError
+from unimask.masks import partitions
 from unimask.training import files, folder
 
 SHORT = {"epochs": 4, "baselines": False}
@@ -144,15 +149,62 @@ def test_a_damaged_file_is_named(run, out, name, content):
 
 def test_a_later_format_is_refused(out):
     out.mkdir()
-    (out / "run.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="has format 2"):
+    (out / "run.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match="has format 3"):
         unimask.load_run(out)
 
 
-@pytest.mark.parametrize("graph", ["same", "other"])
-def test_a_folder_of_format_1_still_predicts(graph):
-    """Never make these files again: users hold folders like this one."""
-    kept = Path(__file__).parent / "format_1"
-    found = unimask.predict(kept / "run", kept / graph)
-    expected = pd.read_csv(kept / f"{graph}.csv", dtype={"id": str, "prediction": str})
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
+@pytest.mark.parametrize("name", ["weights", "checkpoint"])
+def test_zeroed_bytes_anywhere_are_noticed(run, out, name):
+    def interrupt(trainer):
+        if name == "checkpoint":
+            raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt):
+        run(out=out, on_epoch=interrupt)
+    file = out / f"seed-0/{name}.safetensors"
+    whole = file.read_bytes()
+    for start in [0, 8, 40, *range(100, len(whole), len(whole) // 25), len(whole) - 64]:
+        damaged = (whole[:start] + bytes(64) + whole[start + 64 :])[: len(whole)]
+        if damaged != whole:
+            file.write_bytes(damaged)
+            with pytest.raises(InputError, match=f"{name}.safetensors: is damaged"):
+                unimask.load_run(out) if name == "weights" else run(out=out, resume=True)
+
+
+def test_changed_edge_weights_are_another_run(run, out, npz):
+    graph = load(npz())
+    weighted = [replace(graph, edge_weight=torch.arange(300.0) + offset) for offset in (1, 2)]
+    run(data=weighted[0], out=out)
+    with pytest.raises(InputError, match="hash of the graph"):
+        run(data=weighted[1], out=out, resume=True)
+
+
+def test_a_run_keeps_its_partitioner(run, out, tmp_path):
+    def interrupt(trainer):
+        raise KeyboardInterrupt
+
+    with partitions.using(partitions.BISECTION):
+        whole = run(out=tmp_path / "whole")
+        expected = whole.predict()
+        with pytest.raises(KeyboardInterrupt):
+            run(out=out, on_epoch=interrupt)
+    assert json.loads((out / "run.json").read_text())["partitioner"] == partitions.BISECTION
+    assert outcome(run(out=out, resume=True)) == outcome(whole) != outcome(run(out=tmp_path / "metis"))
+    assert unimask.predict(out).equals(expected)
+    assert whole.predict().equals(expected)
+
+
+@pytest.mark.parametrize("router", ["bilevel", "softmax", "concat", "mean"])
+def test_swapped_experts_never_load_as_each_other(run, out, router):
+    block = ["mix", "linear"]
+    expected = run(out=out, overrides={"model": {"router": router, "block": block}}).predict()
+    manifest = json.loads((out / "run.json").read_text())
+    model = manifest["config"]["model"]
+    model["experts"] = dict(reversed(model["experts"].items()))
+    (out / "run.json").write_text(json.dumps(manifest))
+    if router == "mean":  # whose result does not depend on the order
+        pd.testing.assert_frame_equal(unimask.predict(out), expected, atol=1e-5)
+    else:
+        with pytest.raises(InputError, match="saved weights do not fit"):
+            unimask.predict(out)

@@ -2,14 +2,13 @@
 
 import warnings
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import unimask
@@ -19,7 +18,8 @@ from unimask.engine.precision import precision
 from unimask.engine.rows import Selection
 from unimask.engine.tape import READS_DATA, _depends_on_data
 from unimask.nn.expert import Expert
-from unimask.training import loop, metrics, replay, tensor_metrics, tracking
+from unimask.tasks import Metric, Task
+from unimask.training import loop, replay, tracking
 
 ZOO = [name for name in small.MODELS if "/" not in name]
 QUICK = small.SHAPE | {"train.baselines": False}
@@ -27,23 +27,23 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 
 def track_on_device(monkeypatch):
-    monkeypatch.setattr(loop, "tracker", lambda *arguments: tracking.OnDevice(*arguments[:3]))
+    monkeypatch.setattr(loop, "tracker", lambda *arguments: tracking.DeviceTracker(*arguments[:3]))
 
 
-@pytest.mark.parametrize("metric", metrics.METRICS)
-@given(seed=st.integers(0, 10**6), nodes=st.integers(2, 60), classes=st.integers(2, 6))
-def test_tensor_metrics_equal_the_hosts(metric, seed, nodes, classes):
-    random = np.random.default_rng(seed)
-    logits = random.normal(size=(12, classes)).astype(np.float32)[random.integers(12, size=nodes)]  # with ties
-    labels = torch.tensor(np.r_[0, 1, random.integers(classes, size=nodes - 2)])
-    got = tensor_metrics.METRICS[metric](torch.tensor(logits), labels, labels.bincount().tolist())
-    assert got.item() == pytest.approx(metrics.METRICS[metric](logits, labels.numpy()), abs=1e-12)
+def graph_with(label_type):
+    graph = small.graph()
+    if label_type == "class":
+        return graph
+    if label_type == "number":
+        return replace(graph, y=graph.x[:, :2].double(), label_type="number", classes=(), targets=("a", "b"), metric="")
+    return replace(graph, y=(graph.x[:, :3] > 0).float(), label_type="multilabel", metric="")
 
 
-def test_the_device_keeps_the_same_best_weights_even_when_resumed(monkeypatch, tmp_path):
+@pytest.mark.parametrize("label_type", ["class", "number"])
+def test_the_device_keeps_the_same_best_weights_even_when_resumed(label_type, monkeypatch, tmp_path):
     def run(**options):
         settings = QUICK | {"train.epochs": 30, "train.lr": 0.05}
-        return unimask.run("graphgps", small.graph(), overrides=settings, device="cpu", **options)
+        return unimask.run("graphgps", graph_with(label_type), overrides=settings, device="cpu", **options)
 
     def stop_after_the_best(trainer, number, epoch=loop.learning_rate):
         if number == expected.runs[0].best_epoch + 1:
@@ -65,7 +65,7 @@ def test_the_device_keeps_the_same_best_weights_even_when_resumed(monkeypatch, t
 
 def test_the_device_never_keeps_weights_that_diverged():
     model, labels = torch.nn.Linear(1, 1), torch.tensor([0, 1])
-    track, before = tracking.OnDevice(model, "accuracy", labels), model.weight.item()
+    track, before = tracking.DeviceTracker(model, Task.of(small.graph()), labels), model.weight.item()
     track.measure(torch.tensor(1.0), 1 - torch.eye(2))
     model.weight.data += 1
     track.measure(torch.tensor(torch.nan), torch.eye(2))
@@ -85,8 +85,14 @@ class Waits(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("name", ZOO)
-def test_a_settled_step_never_waits_for_the_device(name, monkeypatch):
+METRICS = [(kind, metric) for kind in ("class", "number", "multilabel") for metric in Metric.for_labels(kind)]
+
+
+@pytest.mark.parametrize(
+    ("name", "label_type", "metric"),
+    [(name, "class", "accuracy") for name in ZOO] + [("gcn", *pair) for pair in METRICS[1:]],
+)
+def test_a_settled_step_never_waits_for_the_device(name, label_type, metric, monkeypatch):
     def call(replayed, lr, steps_left):
         lr = torch.tensor(lr)
         with nullcontext() if steps_left else waits:
@@ -95,7 +101,8 @@ def test_a_settled_step_never_waits_for_the_device(name, monkeypatch):
     waits = Waits()
     track_on_device(monkeypatch)
     monkeypatch.setattr(replay.Replayed, "__call__", call)
-    unimask.run(name, small.graph(), overrides=QUICK | {"train.epochs": 2, "train.clip": 1}, device="cpu")
+    graph = replace(graph_with(label_type), metric=metric)
+    unimask.run(name, graph, overrides=QUICK | {"train.epochs": 2, "train.clip": 1}, device="cpu")
     assert bool(waits.found) == (name == "goat"), waits.found  # its masks are drawn afresh for each step
 
 
@@ -119,12 +126,12 @@ def test_a_step_is_captured_unless_it_waits(name, waits_until, expected, monkeyp
         if len(events) <= waits_until and modes[-1] == "warn":
             warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
 
-    events, modes, scene = [], [0], small.model(name, small.graph()).scene
+    events, modes, binding = [], [0], small.model(name, small.graph()).binding
     stand_in = MagicMock(graph=graph, set_sync_debug_mode=modes.append, get_sync_debug_mode=lambda: modes[-1])
     stand_in.stream = stand_in.device = nullcontext
     stand_in.CUDAGraph = lambda: SimpleNamespace(replay=lambda: events.append("r"))
     monkeypatch.setattr(torch, "cuda", stand_in)
-    captured = replay.Captured(step, scene)
+    captured = replay.Captured(step, binding)
     for _ in range(6):
         captured(0.25)
     assert ("".join(events), modes[-1], captured.lr.item()) == (expected, 0, 0.25)

@@ -6,7 +6,6 @@ from unimask.config.load import load_config
 from unimask.data import load, split
 from unimask.errors import InputError
 from unimask.training.loop import Trainer
-from unimask.training.losses import class_weights
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def loss_of(trainer):
 @pytest.mark.parametrize(("given", "weights"), [(None, [1, 1]), ("balanced", [0.75, 1.5]), ({"1": 4}, [0.5, 2])])
 def test_training_nodes_and_label_supernodes_over_the_training_nodes(setting, given, weights):
     trainer, graph = setting(train={"class_weights": given})
-    logits = trainer.model.outputs(trainer.scene.wanted(None, ("label",))).logits
+    logits = trainer.model.outputs(trainer.binding.structure.wanted(None, ("label",))).fused
     rows, labels = [*range(30), 90, 91], torch.cat([graph.y[:30], torch.tensor([0, 1])])
     expected = (cross_entropy(logits[rows], labels, reduction="none") * torch.tensor(weights)[labels]).sum() / 30
     torch.testing.assert_close(loss_of(trainer), expected)
@@ -41,11 +40,12 @@ def test_towers_agree_and_balance(setting):
         model={"towers": {"one": {"use": ["local"]}, "two": {}}},
         train={"loss_on": ["real"], "losses": {"output": 0, "towers": 0.7, "agree": {"tau": 0.3}, "balance": 5}},
     )
-    outputs = trainer.model.outputs(trainer.scene.wanted())
+    outputs = trainer.model.outputs(trainer.binding.structure.wanted())
+    totals = [gates.sum(0) for gates in outputs.gates]
     a, b = (0.3 * tower[30:] for tower in outputs.towers)
     expected = 0.7 * sum(cross_entropy(tower[:30], graph.y[:30]) for tower in outputs.towers)
     expected += cross_entropy(a, b.softmax(1)) + cross_entropy(b, a.softmax(1))
-    expected += 5 * torch.stack([(t.std(correction=0) / t.mean()) ** 2 for t in outputs.gate_totals]).mean()
+    expected += 5 * torch.stack([(t.std(correction=0) / t.mean()) ** 2 for t in totals]).mean()
     found, weights = loss_of(trainer), list(trainer.model.parameters())
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(
@@ -54,9 +54,8 @@ def test_towers_agree_and_balance(setting):
 
 
 def test_classes_are_balanced_by_default_only_for_macro_f1(setting):
-    train = torch.arange(90) < 30
     for metric, balanced in [("accuracy", False), ("macro_f1", True)]:
-        trainer, graph = setting(data={"metric": metric})
-        assert (class_weights(trainer.options, graph, train) is not None) == balanced
+        trainer, _ = setting(data={"metric": metric})
+        assert ("weights" in trainer.task.fitted) == balanced
     with pytest.raises(InputError, match="no class is called 'x'"):
         setting(train={"class_weights": {"x": 2}})

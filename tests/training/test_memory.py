@@ -6,7 +6,7 @@ import torch
 
 import unimask
 from tests import small
-from unimask.engine import release
+from unimask.engine import pooled, release
 from unimask.errors import InputError
 from unimask.masks import topology
 from unimask.training import memory
@@ -70,8 +70,9 @@ def test_the_estimate_is_near_what_a_step_allocates(name, monkeypatch):
     release()
     tracemalloc.start()
     try:
-        estimate = Estimate(model, 1).bytes(None)
-        model().sum().backward()
+        estimate = Estimate(model.binding, 1).bytes(None)
+        with pooled():
+            model().sum().backward()
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -13,7 +13,8 @@ def test_steps_equal_torch(reference):
     def groups(weights):
         return [{"params": weights[:1], "weight_decay": 0.1}, {"params": weights[1:], "weight_decay": 0.5}]
 
-    optimizer, plain = Adam(groups(ours), decoupled=reference is torch.optim.AdamW), reference(groups(theirs), lr=0.05)
+    optimizer = Adam(groups(ours), dict(zip(ours, "abc", strict=True)), decoupled=reference is torch.optim.AdamW)
+    plain = reference(groups(theirs), lr=0.05)
     for _ in range(5):
         optimizer.zero_grad()
         plain.zero_grad()

@@ -16,7 +16,7 @@ def test_the_best_seeds_logits_are_reproduced(run, npz, tmp_path):
 
     def keep(trainer):
         if trainer.best is trainer.curves[-1]:
-            logits[trainer.seed] = trainer.logits(torch.ones(90, dtype=torch.bool))
+            logits[trainer.seed] = trainer.predictions(torch.ones(90, dtype=torch.bool)).float()
 
     result = run(runs=3, out=tmp_path / "run", on_epoch=keep)
     expected = logits[max(result.runs, key=lambda one: one.val).seed].softmax(1).numpy()

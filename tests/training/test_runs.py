@@ -37,7 +37,7 @@ def test_labels_outside_the_training_set_change_no_logit(run, npz, arrays, train
     def logits_by_epoch(data):
         seen = []
         everyone = torch.ones(90, dtype=torch.bool)
-        run(data=data, overrides={"train": train_options}, on_epoch=lambda t: seen.append(t.logits(everyone)))
+        run(data=data, overrides={"train": train_options}, on_epoch=lambda t: seen.append(t.predictions(everyone)))
         return torch.stack(seen)
 
     labels, train_nodes = arrays["node_labels"], arrays["train_masks"]

@@ -89,6 +89,7 @@ def from_arrays(
         edge_attr=as_tensor(edge_attr) if edge_attr is not None and encoder.edge_features else None,
         edge_weight=None if edge_weight is None else as_tensor(edge_weight),
         splits=supplied(masks or {}, has_label(labels.y), place, split_name, fields.get("given_ids")),
+        given_masks=masks or {},
         encoder=encoder,
         notes=(*notes, *labels.notes),
         **{"name": place, **fields},

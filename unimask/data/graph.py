@@ -77,6 +77,8 @@ class Graph:
     """The nodes' own ids, where they have any. Read `ids`."""
     splits: tuple[Split, ...] = field(default=(), repr=False)
     """The splits that came with the data."""
+    given_masks: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    """The masks that those were made from, before any part was drawn. In the order of the user's rows."""
     public: Split | None = field(default=None, repr=False)
     """A published split that is used only on request."""
     encoder: Encoder = field(default_factory=Encoder, repr=False)
@@ -194,7 +196,7 @@ class Graph:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that a run can depend on. The edge weights count as the edge feature that they also are."""
+        """A hash of all that a run can depend on, but for `edge_weight`, which not every run reads."""
         tensors = [self.x, self.edge_index, self.y, self.edge_attr]
         tensors += [mask for split in (*self.splits, self.public) if split for mask in split[:3]]
         digest = hashlib.sha256(repr((self.classes, list(self.columns))).encode())

@@ -140,6 +140,11 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None) -> Gra
     x = keys.get("x")
     y = keys.get("y")
     nodes = next((len(rows) for rows in (x, y) if rows is not None and rows.ndim), None) or data.num_nodes or 0
+    if batch is not None and y is not None and y.ndim and not encoder and len(y) == len(data.ptr) - 1 != len(batch):
+        raise InputError(
+            f"Data: y has one row for each of its {len(y)} graphs, and predicting for a graph is not supported. "
+            "Give a label for each node, or put unimask.build_backbone in a training loop of your own."
+        )
     settings = _label_settings(given, origin, y)
     masks = {} if encoder else keys.masks(nodes)
     if not encoder:

@@ -1,11 +1,11 @@
 """A metric: one number for how good predictions are, and which way is better."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
-from unimask.errors import InputError
+from unimask.errors import InputError, suggest
 from unimask.options import Component
 
 
@@ -30,12 +30,19 @@ class Metric(Component):
             cls.title = by
         super().__init_subclass__(by=by)
 
+    @classmethod
+    def pick(cls, given: Any) -> Self:
+        if isinstance(given, str) and given not in cls.choices:
+            raise InputError(
+                f"data.metric: no metric is called '{given}'. {suggest(given, cls.choices)} A plug-in's needs --plugin."
+            )
+        return super().pick(given)
+
     def compute(self, predictions: Tensor, labels: Tensor) -> Tensor:
         """The score, or NaN where the labels leave it undefined.
 
         `predictions` is [rows, outputs] in float64: logits, or numbers in the label's own units. `labels` is [rows]
-        for one class each, and otherwise [rows, outputs] with NaN for an empty cell. On a GPU it runs inside a CUDA
-        graph, if no shape depends on the values.
+        for one class each, and otherwise [rows, outputs] with NaN for an empty cell. A plug-in's are on the CPU.
         """
         raise NotImplementedError(f"the metric '{self.by}' must define compute(self, predictions, labels)")
 
@@ -45,6 +52,8 @@ class Metric(Component):
 
     def merit(self, value: float) -> float:
         """The score, signed so that more is better. All that picks a best epoch, seed or trial compares these."""
+        if math.isnan(value):
+            return -math.inf
         return value if self.higher_is_better else -value
 
     def show(self, value: float) -> str:

@@ -37,5 +37,6 @@ class RSquared(Metric, by="r2"):
 
     def compute(self, predictions: Tensor, labels: Tensor) -> Tensor:
         error = (predictions - labels).square().nansum(0)
-        variation = (labels - labels.nanmean(0)).square().nansum(0)
+        shifted = labels - labels.nan_to_num(-torch.inf).amax(0)  # so that equal labels vary by exactly 0
+        variation = (shifted - shifted.nanmean(0)).square().nansum(0)
         return (1 - error / variation).where(variation > 0, torch.nan).nanmean()

@@ -37,7 +37,7 @@ class Regression(Task, by="regression"):
     def report(self, predictions: Tensor, names: Sequence[str]) -> tuple[Any, Tensor]:
         if len(names) == 1:
             return predictions[:, 0].numpy(), predictions
-        return [";".join(f"{number:.7g}" for number in row) for row in predictions.tolist()], predictions
+        return [";".join(map(str, row)) for row in predictions.tolist()], predictions
 
     def constant(self, labels: Tensor) -> Tensor:
         return labels.nanmean(0)

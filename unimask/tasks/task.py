@@ -14,6 +14,7 @@ from unimask.tasks.metric import Metric
 
 LEVELS = ("node",)
 """What `data.task` may name besides a task itself. The label type then picks the task."""
+UNSUPPORTED_LEVELS = ("graph", "link")
 
 ClassWeights = str | Mapping[str, float] | None
 
@@ -36,33 +37,55 @@ class Task(Component):
     _fitted: dict[str, Tensor] = PrivateAttr(default_factory=dict)
     _metric: Metric = PrivateAttr()
 
+    def __init_subclass__(cls, by: str | None = None) -> None:
+        if by and not hasattr(cls, "label_type"):
+            raise InputError(f"the task {cls.__name__} must set label_type: class, number or multilabel.")
+        super().__init_subclass__(by=by)
+
     @classmethod
     def of(
         cls, graph: Graph, name: str | None = None, labels: Tensor | None = None, weights: ClassWeights = None
     ) -> "Task":
         """The task that `data.task` names on this graph, fitted to the training `labels` if there are any."""
-        task = cls._named(name, graph)()
+        task = cls.unfitted(graph, name)
+        task._fitted = task.fit(graph, graph.y[:0] if labels is None else labels, weights)
+        return task
+
+    @classmethod
+    def unfitted(cls, graph: Graph, name: str | None) -> "Task":
+        """Refuses a task or a metric that does not suit the graph's labels."""
+        member = cls.named(name)
+        if member is None:
+            built_in = (member for member in cls.choices.values() if member.built_in())
+            member = next(member for member in built_in if member.label_type == graph.label_type)
+        if member.label_type != graph.label_type:
+            raise InputError(
+                f"data.task: '{name}' takes labels of the type {member.label_type}, and those of {graph.name} are "
+                f"of the type {graph.label_type}. Set data.label_type, or leave data.task out."
+            )
+        task = member()
         task._metric = Metric.pick(graph.metric)
         if task.label_type not in task.metric.label_types:
             raise InputError(
                 f"data.metric: {graph.metric} does not score the labels of {graph.name}, which are of the type "
                 f"{task.label_type}. {suggest('', Metric.for_labels(task.label_type))} Or set data.label_type."
             )
-        task._fitted = task.fit(graph, graph.y[:0] if labels is None else labels, weights)
         return task
 
     @classmethod
-    def _named(cls, name: str | None, graph: Graph) -> type["Task"]:
+    def named(cls, name: str | None) -> type["Task"] | None:
+        """The task that `data.task` names, or None if it leaves that to the label type."""
         if name is None or name in LEVELS:
-            built_in = (member for member in cls.choices.values() if member.built_in())
-            return next(member for member in built_in if member.label_type == graph.label_type)
-        member = type(cls.pick(name))
-        if member.label_type != graph.label_type:
+            return None
+        if name in UNSUPPORTED_LEVELS:
             raise InputError(
-                f"data.task: '{name}' takes labels of the type {member.label_type}, and those of {graph.name} are "
-                f"of the type {graph.label_type}. Set data.label_type, or leave data.task out."
+                f"data.task: predicting for a {name} is not supported. unimask trains on labels of nodes: leave this "
+                "key out, or put unimask.build_backbone in a training loop of your own."
             )
-        return member
+        if name not in cls.choices:
+            hint = suggest(name, [*LEVELS, *cls.choices])
+            raise InputError(f"data.task: no task is called '{name}'. {hint} A plug-in's needs --plugin.")
+        return cls.choices[name]
 
     @property
     def metric(self) -> Metric:
@@ -76,9 +99,14 @@ class Task(Component):
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Self:
         """A copy for outputs of this type on this device."""
-        moved = self.model_copy()
-        moved._fitted = {name: tensor.to(device, dtype) for name, tensor in self._fitted.items()}
-        return moved
+        types = {name: dtype if tensor.is_floating_point() else None for name, tensor in self._fitted.items()}
+        return self.with_fitted({name: tensor.to(device, types[name]) for name, tensor in self._fitted.items()})
+
+    def with_fitted(self, fitted: dict[str, Tensor]) -> Self:
+        """A copy with these constants, such as those that a run has saved."""
+        task = self.model_copy()
+        task._fitted = fitted
+        return task
 
     def fit(self, graph: Graph, labels: Tensor, weights: ClassWeights) -> dict[str, Tensor]:
         """Constants from the training rows' labels, in float64, and from `train.class_weights`."""
@@ -126,6 +154,9 @@ class Task(Component):
     def blend(self, first: Tensor, second: Tensor, trust: Tensor) -> Tensor:
         """Two towers' outputs, the first with the weight sigmoid(trust)."""
         return torch.lerp(second, first, trust.sigmoid())
+
+
+Task.reserve([*LEVELS, *UNSUPPORTED_LEVELS])
 
 
 def named_weights(graph: Graph, given: Mapping[str, float]) -> Tensor:

@@ -44,14 +44,16 @@ def write_tensors(path: Path, groups: Groups) -> None:
     """Each tensor is stored as `group/name`. The header has the format, and a hash of all tensors."""
     flat = {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
     flat = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in flat.items()}
-    write(path, safetensors.torch.save(flat, metadata={"unimask_format": str(FORMAT), "sha256": _digest(flat)}))
+    # Under one key, since safetensors writes several in an order that changes.
+    header = {"unimask": json.dumps({"format": FORMAT, "sha256": _digest(flat)})}
+    write(path, safetensors.torch.save(flat, metadata=header))
 
 
 def _digest(tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.numpy().data if tensor.numel() else b"")
+        digest.update(tensor.numpy().tobytes())
     return digest.hexdigest()
 
 
@@ -77,11 +79,12 @@ def read_tensors(path: Path) -> tuple[Groups, int]:
     """The tensors, and the format that the file was written in. Format 1 has no hash to check."""
     flat = safetensors.torch.load(path.read_bytes())  # not mapped, as a resumed run replaces the file
     with safetensors.safe_open(path, "pt") as file:
-        header = file.metadata()
-    if header and header["sha256"] != _digest(flat):
+        metadata = file.metadata()
+    header = json.loads(metadata["unimask"]) if metadata else {"format": 1}
+    if metadata and header["sha256"] != _digest(flat):
         raise ValueError("its content does not match its hash")
     groups: Groups = {}
     for key, tensor in flat.items():
         group, _, name = key.partition("/")
         groups.setdefault(group, {})[name] = tensor.clone()
-    return groups, int(header["unimask_format"]) if header else 1
+    return groups, header["format"]

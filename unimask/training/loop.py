@@ -160,6 +160,11 @@ class Trainer:
                 self._epoch(step, track, len(self.curves) + 1)
             for callback in on_epoch:
                 callback(self)
+        if self.best and not math.isfinite(self.best.val):
+            raise InputError(
+                f"data.metric: {self.metric.by} is {self.best.val} at the best epoch of seed {self.seed}. "
+                "Mend the metric, or set another."
+            )
         self.restore_best()
 
     def _epoch(self, step: Stepper, track: HostTracker, number: int) -> None:

@@ -32,6 +32,7 @@ from unimask.training.ranks import ALONE, Ranks
 
 KERNELS = 150e6  # bytes: the compiler and what it loads
 WEIGHT_BYTES = 28  # a weight, its gradient, two moments and best copy, and those in a checkpoint
+TRAINED_BYTES = 16  # the first four of those, in a user's own loop
 ENTRY_BYTES = 24  # a listed entry in the plans of training and evaluation, by row and by column
 ROW_BYTES = 100  # a row's degrees and places in the plans of one expert
 METIS_BYTES = 100  # for each entry that METIS gets
@@ -40,6 +41,8 @@ IN_FLIGHT = 4  # states that a backward pass, or a chunk's expert, holds for a m
 SCATTERED = 500e6  # bytes, at most: batches differ in size, and the C allocator keeps the gaps that they leave
 WORTH_ROOM = 1 << 25  # numbers in a state, from which that saves more than the time to fetch the pages again costs
 HEADROOM = 0.75  # the share of the free memory that a suggested batch may take
+
+TRY_ANYWAY = "To try anyway, set UNIMASK_MEMORY to more gigabytes."
 
 
 class Estimate:
@@ -217,6 +220,7 @@ def check_memory(binding: Binding, train_share: float, batch_nodes: int | None, 
     """The estimated peak of this process, in bytes. Refuses a run that would not fit, and names a batch that would."""
     device = binding.device
     estimate = Estimate(binding, train_share)
+    _check_weights(estimate.model, WEIGHT_BYTES, free(device, ranks))
     needed = estimate.bytes(batch_nodes)
     has = held(device)
     room = free(device, ranks)
@@ -233,19 +237,23 @@ def check_memory(binding: Binding, train_share: float, batch_nodes: int | None, 
         fix = f"Any train.batch_nodes needs {gigabytes(has + least)} or more. Lower model.width, or use smaller masks."
     raise InputError(
         f"train.batch_nodes: {how}, this run needs about {gigabytes(has + needed)} of memory on {device}, and "
-        f"{gigabytes(has + room)} is available. {fix} To try anyway, set UNIMASK_MEMORY to more gigabytes."
+        f"{gigabytes(has + room)} is available. {fix} {TRY_ANYWAY}"
     )
 
 
 def check_weights_fit(build: Callable[[], nn.Module]) -> None:
-    """Refuses a module for a user's own loop whose weights alone would fill the memory."""
+    """Refuses a module for a user's own loop whose weights alone would fill the memory once it trains."""
     with without_weights():
-        weights = sum(weight.numel() for weight in build().parameters())
-    room = free(torch.device("cpu"))
-    if 4 * weights > room:
+        module = build()
+    _check_weights(module, TRAINED_BYTES, free(torch.device("cpu")))
+
+
+def _check_weights(skeleton: nn.Module, bytes_each: int, room: float) -> None:
+    weights = sum(weight.numel() for weight in skeleton.parameters())
+    if bytes_each * weights > room:
         raise InputError(
-            f"model.width: the model has {weights:,} weights, which take {gigabytes(4 * weights)}, and "
-            f"{gigabytes(room)} is available. Lower model.width or model.layers."
+            f"model.width: the model has {weights:,} weights, which take {gigabytes(bytes_each * weights)} in "
+            f"training, and {gigabytes(room)} is available. Lower model.width or model.layers. {TRY_ANYWAY}"
         )
 
 

@@ -13,7 +13,7 @@ from unimask.config.options import Config
 from unimask.masks import KMeans, Learned, partitions
 from unimask.nn.architecture import StepLayout, TowerLayout
 from unimask.nn.weights import key_of
-from unimask.training.files import Groups
+from unimask.training.files import FORMAT, Groups
 
 _TERMS = {"kind_bias": "kind_bias.bias", "kind_scale": "kind_scale.scale", "edge.weight": "edge.map.weight"}
 _STEP = re.compile(r"(before|after|layers\.\d+)\.(\d+)(.*)", re.DOTALL)
@@ -22,7 +22,7 @@ _WEIGHT_GROUPS = ("weights", "best", "average")
 
 _MEANING_OF_FORMAT_1: dict[str, dict[str, Any]] = {
     "model": {"edge_weights": False, "label_degrees": True},
-    "data": {"node_order": "rows", "label_type": "class", "empty_classes": True},
+    "data": {"node_order": "rows", "label_type": "class", "empty_classes": True, "unlabelled": [], "weight": False},
 }
 """The values under which options that came later change nothing."""
 
@@ -32,7 +32,7 @@ def manifest_from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     for section, options in _MEANING_OF_FORMAT_1.items():
         config[section] |= options
     added = {"ranks": 1, "partitioner": partitions.METIS, "metric": config["data"].get("metric")}
-    return added | manifest | {"began_in_format_1": True}
+    return added | manifest | {"format": FORMAT, "began_in_format_1": True}
 
 
 def with_meaning_of_format_1(config: Config) -> Config:

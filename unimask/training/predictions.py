@@ -35,7 +35,8 @@ def prediction_table(
         last.insert(0, "split", split)
     headings = list(graph.outputs)
     if not {*first.columns, *last.columns}.isdisjoint(headings):
-        headings = [f"p({name})" for name in headings]
+        word = "predicted" if graph.label_type == "number" else "p"
+        headings = [f"{word}({name})" for name in headings]
     table = pd.concat([first, pd.DataFrame(values.numpy(), columns=headings), last], axis=1)
     return table if graph.rows is None else table.iloc[graph.rows.argsort()].reset_index(drop=True)
 
@@ -58,7 +59,9 @@ def as_text(cell: str) -> str:
 
 
 def write_table(table: "DataFrame", path: Path) -> None:
-    safe = table.assign(id=table["id"].map(as_text), prediction=table["prediction"].map(as_text))
+    safe = table.assign(id=table["id"].map(as_text))
+    if table["prediction"].dtype.kind not in "biuf":
+        safe["prediction"] = table["prediction"].map(as_text)
     headings = [as_text(name) for name in table.columns]
     # With CRLF as the line ending, the writer quotes the cells that hold either character.
     write(path, safe.to_csv(sep=_SEPARATORS[path.suffix.lower()], header=headings, index=False, lineterminator="\r\n"))

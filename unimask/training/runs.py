@@ -14,7 +14,7 @@ from unimask.config.options import Config
 from unimask.data import Graph, split
 from unimask.engine import release
 from unimask.errors import InputError
-from unimask.tasks import Metric
+from unimask.tasks import Metric, Task
 from unimask.tasks.class_metrics import per_class
 from unimask.tasks.signatures import Factory
 from unimask.training.baselines import baselines
@@ -26,6 +26,7 @@ from unimask.training.notices import announce
 from unimask.training.randomness import own_modes
 from unimask.training.ranks import ALONE, Ranks
 from unimask.training.results import Result, SeedResult, summary
+from unimask.training.run_graph import RunGraph
 from unimask.training.tensorboard import check_tensorboard, tensorboard
 from unimask.training.trained import Trained, snapshot
 
@@ -69,7 +70,7 @@ def train(
     config = maker.settings(config)
     if config.train.tensorboard and not ranks.rank:
         check_tensorboard(has_folder=folder is not None)
-    metric = Metric.pick(graph.metric)
+    metric = Task.unfitted(graph, config.data.task).metric
     runs: list[SeedResult] = []
     history: dict[int, list[Epoch]] = {}
     announces = module is None  # the notices and the estimate of memory are about a config's network
@@ -89,7 +90,7 @@ def train(
             finished = ranks.first(partial(folder.finished, seed) if folder else lambda: None)
             run, history[seed], tensors = finished or train_seed(seed)
             if all(metric.merit(run.val) > metric.merit(other.val) for other in runs):
-                best = Trained(config, seed, tensors, graph.encoder, own_graph=graph, maker=maker)
+                best = Trained(config, seed, tensors, graph.encoder, RunGraph(config, graph), maker=maker)
             runs.append(run)
             scores = f"val {metric.say(run.val)}" + ("" if run.test is None else f", test {metric.say(run.test)}")
             log.info(f"seed {seed}: {graph.metric} {scores}, at epoch {run.best_epoch} of {run.epochs}")
@@ -167,7 +168,9 @@ def _keep_best(trainer: Trainer, folder: RunFolder | None, error: Diverged) -> N
     graph = trainer.binding.graph
     trainer.restore_best()
     tensors = trainer.ranks.first(partial(snapshot, trainer))
-    error.trained = Trained(trainer.config, trainer.seed, tensors, graph.encoder, own_graph=graph, maker=trainer.maker)
+    error.trained = Trained(
+        trainer.config, trainer.seed, tensors, graph.encoder, RunGraph(trainer.config, graph), maker=trainer.maker
+    )
     if folder:
         folder.save(trainer.seed, tensors, trainer.curves, None)
         error.add_note(f"The best weights, of epoch {trainer.best.epoch}, are kept in {folder.path}.")

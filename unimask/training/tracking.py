@@ -51,7 +51,7 @@ class DeviceTracker(HostTracker):
 
     def __init__(self, model: nn.Module, task: Task, labels: Tensor, device: str | torch.device = "cpu") -> None:
         super().__init__(model, task, labels, device)
-        self.best = torch.full((2,), -math.inf, dtype=torch.float64, device=device)  # the merit, and the loss
+        self.best = torch.tensor([-math.inf, math.inf], dtype=torch.float64, device=device)  # the merit, and the loss
         # One flat copy for each type, so that keeping the weights is two kernels and not one for each tensor.
         self.copies: list[tuple[list[Tensor], Tensor]] = []
         self.weights: State = {}
@@ -71,7 +71,7 @@ class DeviceTracker(HostTracker):
     @torch.no_grad()
     def measure(self, loss: Tensor, outputs: Tensor) -> tuple[Tensor, ...]:
         val_loss, val = self._figures(outputs)
-        merit = val * self.metric.merit(1)
+        merit = (val * self.metric.merit(1)).where(~val.isnan(), -math.inf)
         better = (merit > self.best[0]) | ((merit == self.best[0]) & (val_loss < self.best[1]))
         better &= (loss + val_loss).isfinite()
         for tensors, kept in [([merit, val_loss], self.best), *self.copies]:
@@ -86,4 +86,7 @@ class DeviceTracker(HostTracker):
 
 
 def tracker(model: nn.Module, task: Task, labels: Tensor, device: torch.device) -> HostTracker:
-    return DeviceTracker(model, task, labels, device) if device.type == "cuda" else HostTracker(model, task, labels)
+    """A plug-in's metric is computed on the CPU, so that it may use NumPy or scikit-learn."""
+    if device.type == "cuda" and task.metric.built_in():
+        return DeviceTracker(model, task, labels, device)
+    return HostTracker(model, task, labels)

@@ -1,9 +1,8 @@
 """A trained model, and its predictions on the graph of its run or on another."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,6 @@ from unimask.config.files import Overrides
 from unimask.config.load import load_data
 from unimask.config.options import Config
 from unimask.data import Encoder, Graph, Split, load, split
-from unimask.data.graph import has_label
 from unimask.data.splits import PARTS
 from unimask.engine import release
 from unimask.errors import InputError
@@ -22,11 +20,11 @@ from unimask.masks import partitions
 from unimask.tasks import Binding, BoundModel, Task
 from unimask.training.devices import pick_device
 from unimask.training.files import Groups
-from unimask.training.identity import inputs_hash
 from unimask.training.loop import Trainer
 from unimask.training.makers import FROM_CONFIG, Maker
 from unimask.training.predictions import check_destination, prediction_table, write_table
 from unimask.training.randomness import own_modes, seeded
+from unimask.training.run_graph import RunGraph, load_as_trained
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -42,6 +40,7 @@ def snapshot(trainer: Trainer) -> Groups:
     return {
         "weights": trainer.best_weights,
         "supernodes": trainer.model.supernode_states(),
+        "task": trainer.task.fitted,
         "run": {
             "train_labels": trainer.train_labels,
             "split": torch.stack(trainer.split[:3]),
@@ -58,23 +57,16 @@ class Trained:
     seed: int
     tensors: Groups
     encoder: Encoder
-    fingerprint: str | None = None
-    """The `inputs_hash` of the run's graph, if that is not in memory."""
-    own_graph: Graph | None = None
-    """The run's graph, if it is in memory."""
-    on_disk: bool = True
-    """Whether `config.data` says where the run's graph is."""
-    metric: str | None = None
-    """The run's, if its graph is not in memory."""
+    run_graph: RunGraph
     partitioner: str = field(default_factory=partitions.partitioner)
     """What cut the run's graph. Other parts would give other predictions."""
     maker: Maker = FROM_CONFIG
 
     def graph(self, data: Any = None, overrides: Overrides = None) -> Graph:
         """The run's graph or another, encoded as in training. No label is read."""
-        if data is None and self.own_graph is not None:
-            return self.own_graph
-        with self._finding_graph(data):
+        if data is None and self.run_graph.in_memory:
+            return self.run_graph.in_memory
+        with self.run_graph.finding(data):
             graph = load(*load_data(data, overrides, self.config.data), encoder=self.encoder)
         for note in graph.notes:
             log.info(note)
@@ -87,10 +79,10 @@ class Trained:
         source, options = load_data(data, overrides, self.config.data)
         if options.split != self.config.data.split:
             raise InputError("data.split: a run keeps the split that it was trained on. Leave this key out.")
-        graph = self.own_graph
+        graph = self.run_graph.in_memory
         if data is not None or graph is None:
-            with self._finding_graph(data):
-                graph = load(source, options)
+            with self.run_graph.finding(data):
+                graph = load_as_trained(source, options, self.encoder)
         if not self.is_own(graph):
             raise InputError(
                 f"{graph.name}: is not the graph that this run was trained on, or has changed since. Give that graph "
@@ -111,10 +103,7 @@ class Trained:
         return self.tensors["run"]["train_labels"]
 
     def is_own(self, graph: Graph) -> bool:
-        own = self.own_graph
-        if graph is own:
-            return True
-        return inputs_hash(self.config, graph) == (inputs_hash(self.config, own) if own else self.fingerprint)
+        return self.run_graph.matches(graph)
 
     @own_modes()
     def model(self, graph: Graph | None = None, device: str | torch.device = "cpu") -> BoundModel:
@@ -161,29 +150,17 @@ class Trained:
 
     def _bound(self, graph: Graph, device: torch.device) -> Binding:
         config = self.config
-        # The task is fitted as it was in training, which under `class_weights: auto` depends on the run's metric.
-        metric = self.own_graph.metric if self.own_graph else self.metric
-        as_trained = replace(graph, metric=metric or graph.metric)
-        labelled = torch.from_numpy(has_label(self.train_labels.numpy()))
-        task = Task.of(as_trained, config.data.task, self.train_labels[labelled], config.train.class_weights)
-        place = {"seed": self.seed, "device": device}
+        task = Task.unfitted(graph, config.data.task).with_fitted(self.tensors.get("task", {}))
+        bind = partial(Binding, config, graph, task, seed=self.seed, device=device)
         if self.is_own(graph):
-            return Binding(config, graph, task, self.train_labels, chunk_rows=config.train.batch_nodes, **place)  # type: ignore[arg-type]
+            return bind(labels=self.train_labels, chunk_rows=config.train.batch_nodes)
         if config.model.label_input:
             raise InputError(
                 f"{graph.name} is not the run's graph, and this model reads that graph's training labels "
                 "(model.label_input). Train it on this graph, or again with --set model.label_input=0."
             )
-        return Binding(
-            config,
-            graph,
-            task,
-            labels=None,
-            seed=self.seed,
-            device=device,
-            chunk_rows=config.train.batch_nodes or CHUNK_ROWS,
-            saved_supernodes=self.tensors.get("supernodes"),
-        )
+        supernodes = self.tensors.get("supernodes")
+        return bind(labels=None, chunk_rows=config.train.batch_nodes or CHUNK_ROWS, saved_supernodes=supernodes)
 
     def _parts(self, graph: Graph, data: Any, overrides: Overrides) -> list[str]:
         """For each node: train, val, test, or nothing."""
@@ -195,14 +172,3 @@ class Trained:
         names = [*PARTS, ""]
         part = masks.int().argmax(0).where(masks.any(0), len(PARTS))
         return [names[number] for number in part.tolist()]
-
-    @contextmanager
-    def _finding_graph(self, data: Any) -> Iterator[None]:
-        if data is None and not self.on_disk:
-            raise InputError("This run's graph was a Python object, which is not saved. Give the graph as data.")
-        try:
-            yield
-        except InputError as error:
-            if data is None:
-                error.add_note("That is where the run found its graph. If it has moved, give it with --data.")
-            raise
