@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import small
+from tests.masks.graphs import mask_on
 from unimask import build_mask
 from unimask.engine import attend, planner, reference
 from unimask.engine.cpu import launch
@@ -30,7 +31,7 @@ expressions = st.recursive(
 
 
 def mask_of(expression, graph=GRAPH):
-    return build_mask(expression, graph, small.training_nodes(graph), nodes={"cluster": {"by": "metis", "count": 3}})
+    return mask_on(expression, graph, small.training_nodes(graph), nodes={"cluster": {"by": "metis", "count": 3}})
 
 
 def check(mask, mode, heads=2, dim=8):

@@ -30,6 +30,11 @@ def builder_of(topology, nodes=None, masks=None, seed=0):
     return Builder(Algebra.written(nodes, masks), AttributedGraph(topology, torch.zeros(topology.nodes, 1)), seed=seed)
 
 
+def mask_on(expression, graph, train=None, nodes=None, masks=None, seed=0):
+    """The mask on a `Graph`, in that graph's own caches."""
+    return graph.builder(Algebra.written(nodes, masks), train, seed).mask(expression)
+
+
 def simple_graph(topology):
     graph = nx.empty_graph(topology.nodes)
     graph.add_edges_from((u, v) for u, v in topology.edge_index.T.tolist() if u != v)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
+from tests.masks.graphs import mask_on
 from unimask.errors import InputError
 from unimask.masks import (
     Algebra,
-    Builder,
     Column,
     Hops,
     KMeans,
@@ -19,7 +19,6 @@ from unimask.masks import (
     Metis,
     NodeSet,
     TooLarge,
-    build_mask,
     functions,
     partitions,
     pieces,
@@ -30,7 +29,7 @@ FOUR_PARTS = {"cluster": {"by": "metis", "count": 4}}
 
 
 def dense(expression, graph, **options):
-    return build_mask(expression, graph, **options).to_dense().numpy()
+    return mask_on(expression, graph, **options).to_dense().numpy()
 
 
 def star(make_graph, nodes):
@@ -54,11 +53,11 @@ def test_two_layers_of_m_c4_reach_what_one_of_m_c3_reaches(make_graph):
 
 def test_operators_on_masks(make_graph):
     graph = make_graph(20)
-    e, c = build_mask("E", graph), build_mask("M_c4", graph)
+    e, c = mask_on("E", graph), mask_on("M_c4", graph)
     for mask in e | c, e & c, c - e, e @ c, (e @ c).T:
         assert np.array_equal(mask.to_dense(), dense(mask.expression, graph)) and mask.shape == (40, 40)
     with pytest.raises(InputError, match="differ in size"):
-        c | build_mask("M_c4", graph, nodes=FOUR_PARTS)
+        c | mask_on("M_c4", graph, nodes=FOUR_PARTS)
     for rows in [2, 1], [1, 1], [20], [-1]:
         with pytest.raises(InputError, match="rising order"):
             e.take({"real": np.array(rows)})
@@ -85,9 +84,9 @@ def million(make_graph):
     ],
 )
 def test_a_million_nodes_take_linear_memory(make_graph, million, expression, per_row):
-    build_mask("sample(A, 1)", make_graph(3))  # load the kernel
+    mask_on("sample(A, 1)", make_graph(3))  # load the kernel
     tracemalloc.start()
-    mask = build_mask(expression, replace(million, cache={}), nodes={"cluster": {"by": "column", "name": "part"}})
+    mask = mask_on(expression, replace(million), nodes={"cluster": {"by": "column", "name": "part"}})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (mask.tiles["real", "real"].row_counts() == per_row).all()
@@ -95,7 +94,7 @@ def test_a_million_nodes_take_linear_memory(make_graph, million, expression, per
 
 
 def test_a_symbolic_mask_refuses_to_be_listed(million):
-    mask = build_mask("M_g1", million)
+    mask = mask_on("M_g1", million)
     for listing in mask.to_csr, mask.to_dense, mask.tiles["real", "real"].to_csr:
         with pytest.raises(InputError, match="1,000,000,000,000"):
             listing()
@@ -106,7 +105,7 @@ def test_a_mask_too_large_is_refused_before_it_is_built(make_graph, expression):
     graph = star(make_graph, 30_000)
     tracemalloc.start()
     with pytest.raises(TooLarge, match=r"estimated 900,000,000 entries.*sample"):
-        build_mask(expression, graph)
+        mask_on(expression, graph)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 300e6
@@ -116,12 +115,12 @@ def test_a_mask_too_large_is_refused_before_it_is_built(make_graph, expression):
 def test_the_estimate_is_close_where_the_count_of_paths_is_not(make_graph, monkeypatch, expression):
     sources = np.repeat(np.arange(3000), 10)
     graph = make_graph(3000, [sources, (sources + np.random.default_rng(0).integers(30, size=30_000)) % 3000])
-    entries = build_mask(expression, replace(graph, cache={})).nnz
+    entries = mask_on(expression, replace(graph)).nnz
     monkeypatch.setenv("UNIMASK_MAX_ENTRIES", str(int(1.1 * entries)))
-    assert build_mask(expression, replace(graph, cache={})).nnz == entries
+    assert mask_on(expression, replace(graph)).nnz == entries
     monkeypatch.setenv("UNIMASK_MAX_ENTRIES", "200000")
     with pytest.raises(TooLarge) as caught:
-        build_mask(expression, graph)
+        mask_on(expression, graph)
     assert caught.value.entries == pytest.approx(entries, rel=0.1)
 
 
@@ -130,18 +129,18 @@ def test_a_sample_builds_a_few_rows_at_a_time(make_graph, monkeypatch):
     monkeypatch.setenv("UNIMASK_MAX_ENTRIES", "200000")
     graph = star(make_graph, 1000)
     with pytest.raises(TooLarge):
-        build_mask("A^3", graph)
+        mask_on("A^3", graph)
     for threads in 1, 2:
         monkeypatch.setattr(pieces.torch, "get_num_threads", lambda threads=threads: threads)
         assert np.array_equal(dense("sample(A^3, 20)", graph), whole)
     assert (whole.sum(1) == 20).all()
-    assert build_mask("sample((A @ A^2).T - A, 20)", graph).nnz == 999 * 20
+    assert mask_on("sample((A @ A^2).T - A, 20)", graph).nnz == 999 * 20
 
 
 def test_a_sample_is_uniform_over_all_tiles_of_a_row(make_graph):
     graph = make_graph(3000, 0, few=np.where(np.arange(3000) < 7, 0, np.nan))
     nodes = {"few": {"by": "column", "name": "few"}, "hub": {"by": "learned", "count": 3}}
-    mask = build_mask("sample(all(real, few) @ member(few).T | all(real, hub), 4)", graph, nodes=nodes)
+    mask = mask_on("sample(all(real, few) @ member(few).T | all(real, hub), 4)", graph, nodes=nodes)
     counts = np.concatenate([mask.tiles["real", "real"].col_counts()[:7], mask.tiles["real", "hub"].col_counts()])
     assert counts.sum() == 12_000 and np.abs(counts - 1200).max() < 4 * np.sqrt(3000 * 0.4 * 0.6)
     assert all(tile.listed.indices.dtype == np.int32 for tile in mask.tiles.values())
@@ -149,21 +148,25 @@ def test_a_sample_is_uniform_over_all_tiles_of_a_row(make_graph):
 
 def test_seed_and_draw(make_graph):
     graph = make_graph(50)
-    builder = Builder(Algebra(), graph, seed=1)
+    builder = graph.builder(Algebra(), seed=1)
     for expression in "sample(M_g1, 3)", "expander(4)":
         assert np.array_equal(builder.mask(expression).to_dense(), dense(expression, graph, seed=1))
         assert not np.array_equal(builder.mask(expression).to_dense(), dense(expression, graph, seed=2))
     assert builder.mask("expander(4) | A", draw=5) is builder.mask("expander(4) | A")
     first = builder.mask("sample(A, 2) | I", draw=1)
-    entries, first, kept = first.to_dense(), weakref.ref(first), len(graph.cache) + len(builder._cache)
+    entries, first, kept = (
+        first.to_dense(),
+        weakref.ref(first),
+        len(graph.topology.cache) + len(graph.attributed.cache) + len(builder._cache),
+    )
     assert not torch.equal(builder.mask("sample(A, 2) | I", draw=2).to_dense(), entries)
     gc.collect()
-    assert first() is None and len(graph.cache) + len(builder._cache) == kept
+    assert first() is None and len(graph.topology.cache) + len(graph.attributed.cache) + len(builder._cache) == kept
     assert torch.equal(builder.mask("sample(A, 2) | I", draw=1).to_dense(), entries)
 
 
 def test_the_deepest_expression_builds(make_graph):
-    assert build_mask("sample(" * 63 + "A" + ", 1)" * 63, make_graph(5)).nnz == 5
+    assert mask_on("sample(" * 63 + "A" + ", 1)" * 63, make_graph(5)).nnz == 5
 
 
 def test_expander_is_symmetric_cycles(make_graph):
@@ -171,7 +174,7 @@ def test_expander_is_symmetric_cycles(make_graph):
     cycle, several = dense("expander(2)", graph), dense("expander(6)", graph)
     assert (cycle.sum(1) == 2).all() and dense("(expander(2) | I)^15", graph).all()
     assert np.array_equal(several, several.T) and not several.diagonal().any() and several.sum(1).max() == 6
-    assert [build_mask("expander(4)", make_graph(nodes)).nnz for nodes in (1, 2)] == [0, 2]
+    assert [mask_on("expander(4)", make_graph(nodes)).nnz for nodes in (1, 2)] == [0, 2]
 
 
 @pytest.mark.parametrize(("nodes", "k"), [(1, 3), (4, 9), (230, 5)])
@@ -188,7 +191,7 @@ def test_knn_equals_dense_cosines(make_graph, monkeypatch, nodes, k):
 
 
 def test_path_counts(make_graph):
-    builder = Builder(Algebra({"cluster": Metis(count=4, halo=1)}), make_graph(20))
+    builder = make_graph(20).builder(Algebra({"cluster": Metis(count=4, halo=1)}))
     a, e = (builder.mask(name).to_dense()[:20, :20].numpy().astype(int) for name in "AE")
     drawn = builder.mask("sample(A^2, 2)").to_dense()[:20, :20].numpy()
     for expression, expected in {
@@ -209,37 +212,38 @@ def test_path_counts(make_graph):
 
 def test_only_training_labels_are_seen_and_none_is_cached_on_the_graph(make_graph):
     graph, train = make_graph(30), torch.arange(30) < 15
-    changed = replace(graph, y=graph.y.where(train, (graph.y + 1) % 3), cache={})
+    changed = replace(graph, y=graph.y.where(train, (graph.y + 1) % 3))
     for expression in "M_g3", "M_c3(label) | A", "sample(M_g3, 2)":
         dense(expression, graph, train=~train)  # the split before
         assert np.array_equal(dense(expression, graph, train=train), dense(expression, changed, train=train))
     assert dense("M_g3", graph, train=train)[30:].sum(0).tolist() == [1] * 15 + [0] * 18
     assert not dense("M_g3", graph)[30:].any()
-    assert (Builder(Algebra(), graph, train).graph.y[15:] == -1).all()
+    builder = graph.builder(Algebra(), train)
+    assert (builder.labelled_graph.y[15:] == -1).all() and (builder.graph.y == -1).all()
 
 
 def test_label_free_masks_are_built_once_per_graph(make_graph):
     graph = make_graph(30)
-    first = build_mask("m | M_c4", graph, nodes=FOUR_PARTS, masks={"m": "A^2"}, seed=1)
-    assert first is build_mask("m | M_c4", graph, torch.ones(30, dtype=torch.bool), FOUR_PARTS, {"m": "A^2"}, seed=2)
-    assert first.nnz > build_mask("m | M_c4", graph, nodes=FOUR_PARTS, masks={"m": "I"}).nnz
-    assert build_mask("m | M_c4", graph, masks={"m": "A^2"}).shape == (60, 60)
+    first = mask_on("m | M_c4", graph, nodes=FOUR_PARTS, masks={"m": "A^2"}, seed=1)
+    assert first is mask_on("m | M_c4", graph, torch.ones(30, dtype=torch.bool), FOUR_PARTS, {"m": "A^2"}, seed=2)
+    assert first.nnz > mask_on("m | M_c4", graph, nodes=FOUR_PARTS, masks={"m": "I"}).nnz
+    assert mask_on("m | M_c4", graph, masks={"m": "A^2"}).shape == (60, 60)
 
 
 def test_sizes_cost_nothing_for_a_set_that_no_mask_uses(make_graph, monkeypatch):
     monkeypatch.setattr(partitions, "_cut", None)
     algebra = Algebra({"parts": Metis(count=4), "hop": Hops(count=2), "centroid": KMeans(count=99)})
-    sizes = Builder(algebra, make_graph(10)).mask("M_g2 | M_g3").sizes
+    sizes = make_graph(10).builder(algebra).mask("M_g2 | M_g3").sizes
     assert list(sizes.items()) == [("real", 10), ("parts", 4), ("hop", 20), ("centroid", 10), ("label", 3), ("hub", 1)]
 
 
 def test_features(make_graph):
     graph = make_graph(12)
-    builder = Builder(Algebra({"hop": Hops(count=2), "hub": Learned(count=2)}), graph, graph.y < 2)
+    builder = graph.builder(Algebra({"hop": Hops(count=2), "hub": Learned(count=2)}), graph.y < 2)
     means = [graph.x[graph.y == 0].mean(0), graph.x[graph.y == 1].mean(0), torch.zeros(5)]
     torch.testing.assert_close(builder.features("label", graph.x), torch.stack(means))
     torch.testing.assert_close(builder.features("hub", graph.x), torch.zeros(2, 5))
-    a = build_mask("A", graph).to_dense().float()
+    a = mask_on("A", graph).to_dense().float()
     a = a / torch.outer(a.sum(1), a.sum(1)).sqrt()
     hops = torch.stack([a @ graph.x, a @ a @ graph.x], dim=1)
     torch.testing.assert_close(builder.features("hop", graph.x), hops.flatten(0, 1))
@@ -249,7 +253,7 @@ def test_features(make_graph):
     "values", [np.array(["b", "", "a", "b"]), np.array(["b", None, "a", "b"], object), np.array([2, np.nan, -1, 2])]
 )
 def test_a_missing_value_joins_no_supernode(make_graph, values):
-    builder = Builder(Algebra({"town": Column(name="town")}), make_graph(4, town=values))
+    builder = make_graph(4, town=values).builder(Algebra({"town": Column(name="town")}))
     assert builder.members("town").toarray().tolist() == [[0, 0, 1, 0], [1, 0, 0, 1]]
 
 
@@ -270,7 +274,7 @@ def test_a_set_without_supernodes(make_graph):
 )
 def test_bad_node_sets(make_graph, nodes, words):
     with pytest.raises(InputError, match=words):
-        build_mask("M_c4", make_graph(4, town=np.arange(4)), nodes=nodes)
+        mask_on("M_c4", make_graph(4, town=np.arange(4)), nodes=nodes)
 
 
 def test_plug_ins(make_graph, monkeypatch):
@@ -297,4 +301,4 @@ def test_plug_ins(make_graph, monkeypatch):
     mask = dense("(band | band(2)) & M_c3(side)", graph, train=train, nodes={"side": "parity"})
     assert np.argwhere(mask).tolist() == [[0, 2], [1, 3]]
     with pytest.raises(InputError, match="Make that set an argument"):
-        build_mask("undeclared", graph, train)
+        mask_on("undeclared", graph, train)

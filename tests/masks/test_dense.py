@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from unimask.masks import Algebra, Builder, Column, Groups, Hops, Label, Learned, Tile, boolean, pieces, sparse
+from unimask.masks import Algebra, Column, Groups, Hops, Label, Learned, Tile, boolean, pieces, sparse
 from unimask.masks.product import product
 
 EXAMPLES = int(os.environ.get("EXAMPLES", 100))
@@ -56,7 +56,7 @@ class World:
         fine = random.permutation(nodes) % 4
         self.graph = graph = make_graph(nodes, nodes, seed, fine=fine, coarse=fine // 2)
         self.train = torch.from_numpy(random.random(nodes) < 0.7)
-        self.builder = Builder(Algebra(NODES), graph, self.train, seed)
+        self.builder = graph.builder(Algebra(NODES), self.train, seed)
         self.members = {
             "real": np.eye(nodes, dtype=bool),
             "cluster": np.arange(4)[:, None] == fine,
@@ -170,7 +170,7 @@ def test_the_leak_check_knows_every_tile_that_changes_with_the_labels(make_graph
     world, expression = World(make_graph, 9, seed), f"sample({spell(tree)}, 4)" if seed % 2 else spell(tree)
     before = world.builder.mask(expression).to_dense().numpy()
     world.graph.y.copy_(torch.from_numpy(np.random.default_rng(seed + 1).integers(3, size=9)))
-    changed = before != Builder(Algebra(NODES), world.graph, world.train, seed).mask(expression).to_dense().numpy()
+    changed = before != world.graph.builder(Algebra(NODES), world.train, seed).mask(expression).to_dense().numpy()
     rows, cols = changed.nonzero()
     assert set(zip(world.kind[rows], world.kind[cols], strict=True)) <= Algebra(NODES).term(expression).labelled
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unimask.errors import InputError
-from unimask.masks import Algebra, Builder, Metis, partition, partitions, sparse
+from unimask.masks import Algebra, Metis, partitions, sparse
 
 KARATE = np.array(nx.karate_club_graph().edges).T
 
@@ -34,7 +34,7 @@ def cut(links, count, partitioner):
 @pytest.mark.parametrize("edges", [KARATE, 0, [[0] * 33, range(1, 34)]], ids=["karate", "no edges", "star"])
 @pytest.mark.usefixtures("each_partitioner")
 def test_no_part_is_empty_and_metis_prints_nothing(make_graph, capfd, edges, count):
-    parts = partition(make_graph(34, edges), count)
+    parts = make_graph(34, edges).topology.partition(count)
     assert parts.dtype == np.int32 and parts.shape == (34,)
     assert np.unique(parts).tolist() == list(range(min(count, 34)))
     assert capfd.readouterr() == ("", "")
@@ -43,7 +43,7 @@ def test_no_part_is_empty_and_metis_prints_nothing(make_graph, capfd, edges, cou
 @pytest.mark.usefixtures("each_partitioner")
 def test_direction_repeats_and_self_loops_change_nothing(make_graph):
     messy = np.hstack([KARATE[::-1], KARATE[:, :9], [range(20), range(20)]])
-    assert np.array_equal(partition(make_graph(34, messy), 4), partition(make_graph(34, KARATE), 4))
+    assert np.array_equal(make_graph(34, messy).topology.partition(4), make_graph(34, KARATE).topology.partition(4))
 
 
 @pytest.mark.parametrize("at_once", [10**9, 2000])
@@ -53,12 +53,12 @@ def test_planted_parts_are_found_with_and_without_clumping(make_graph, monkeypat
     random = np.random.default_rng(0)
     sources = random.integers(2000, size=20_000)
     targets = (sources + 4 * random.integers(500, size=20_000) + (np.arange(20_000) < 500)) % 2000
-    parts = partition(make_graph(2000, [sources, targets]), 4)
+    parts = make_graph(2000, [sources, targets]).topology.partition(4)
     assert np.mean(parts[sources] != parts[targets]) < 0.05 and np.bincount(parts).max() <= 525
 
 
 def test_halo_grows_each_part(make_graph):
-    builder = Builder(Algebra({"cluster": Metis(count=4), "grown": Metis(count=4, halo=2)}), make_graph(34, KARATE))
+    builder = make_graph(34, KARATE).builder(Algebra({"cluster": Metis(count=4), "grown": Metis(count=4, halo=2)}))
     assert builder.mask("(A^2 @ member(cluster))").tiles["real", "cluster"].to_csr().toarray().T.tolist() == (
         builder.members("grown").toarray().tolist()
     )

@@ -6,14 +6,15 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from tests import small
-from unimask.masks import Mask, Tile, build_mask, partition, picture
+from tests.masks.graphs import mask_on
+from unimask.masks import Mask, Tile, picture
 
 NODES = {"cluster": {"by": "metis", "count": 4}}
 
 
 def mask(expression, nodes=NODES):
     graph = small.graph()
-    return build_mask(expression, graph, small.training_nodes(graph), nodes)
+    return mask_on(expression, graph, small.training_nodes(graph), nodes)
 
 
 def drawn(built):
@@ -31,7 +32,7 @@ def test_a_pixel_is_the_mean_of_its_pairs(expression):
 
 
 def test_clusters_become_diagonal_blocks():
-    parts = np.sort(partition(small.graph(), 4))
+    parts = np.sort(small.graph().topology.partition(4))
     (image,) = drawn(mask("M_c3")).images
     assert np.array_equal(~image.get_array().mask, parts[:, None] == parts)
     membership = next(image for image in drawn(mask("M_c4")).images if image.get_array().shape == (40, 4))

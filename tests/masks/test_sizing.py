@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unimask.masks import Algebra, build_mask, sizing, sparse
+from tests.masks.graphs import mask_on
+from unimask.masks import Algebra, sizing, sparse
 from unimask.masks.sparse import TooLarge
 
 NODES = 600
@@ -18,7 +19,7 @@ def edges(skew, per_node, seed=0, nodes=NODES):
 
 
 def check_products(expression, graph):
-    sizing.check_products(Algebra().term(expression), lambda term: build_mask(term.text, graph).tiles)
+    sizing.check_products(Algebra().term(expression), lambda term: mask_on(term.text, graph).tiles)
 
 
 @pytest.mark.parametrize("skew", [1, 4])
@@ -28,9 +29,9 @@ def test_a_long_product_is_refused_before_any_step_is_built(make_graph, monkeypa
     monkeypatch.setenv("UNIMASK_MAX_ENTRIES", "20000000")
     monkeypatch.setattr(sparse, "product", None)
     with pytest.raises(TooLarge, match="is too large to list"):
-        build_mask(expression, graph)
+        mask_on(expression, graph)
     with pytest.raises(TooLarge, match=r"\(A\^6\) is too large to list"):
-        build_mask("A^6", graph)
+        mask_on("A^6", graph)
 
 
 @given(
@@ -44,7 +45,7 @@ def test_what_just_fits_is_never_refused(make_graph, expression, skew, per_node,
         return make_graph(NODES, edges(skew, per_node, seed))
 
     product = sparse.product
-    built = [build_mask("A", graph()).nnz]
+    built = [mask_on("A", graph()).nnz]
 
     def recorded(a, b):
         result = product(a, b)
@@ -53,10 +54,10 @@ def test_what_just_fits_is_never_refused(make_graph, expression, skew, per_node,
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sparse, "product", recorded)
-        entries = build_mask(expression, graph()).nnz
+        entries = mask_on(expression, graph()).nnz
         patch.setenv("UNIMASK_MAX_ENTRIES", str(max(*built, entries)))
         check_products(expression, graph())
-        assert build_mask(expression, graph()).nnz == entries
+        assert mask_on(expression, graph()).nnz == entries
 
 
 @pytest.mark.parametrize("expression", ["M_c3^3", "I @ member(cluster) @ member(cluster).T @ I", "(A | M_g1)^2"])
@@ -64,4 +65,4 @@ def test_blocks_cost_no_entries(make_graph, monkeypatch, expression):
     graph = make_graph(6400, 0)
     monkeypatch.setenv("UNIMASK_MAX_ENTRIES", "20000")
     check_products(expression, graph)
-    assert build_mask(expression, graph).nnz > 200_000
+    assert mask_on(expression, graph).nnz > 200_000
