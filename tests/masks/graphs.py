@@ -41,5 +41,18 @@ def simple_graph(topology):
     return graph
 
 
+def expressions_of(leaves, max_leaves=5):
+    """Over every operator, and `sample`."""
+    return st.recursive(
+        leaves,
+        lambda inner: st.one_of(
+            st.builds("({} {} {})".format, inner, st.sampled_from("|&-@"), inner),
+            st.builds("({}){}".format, inner, st.sampled_from([".T", "^2", "^3"])),
+            st.builds("sample({}, {})".format, inner, st.integers(1, 3)),
+        ),
+        max_leaves=max_leaves,
+    )
+
+
 graphs = st.builds(random_edges, st.integers(1, 12), st.sampled_from([0, 3, 10, 18, 30]), st.integers(0, 10_000))
 batches = st.lists(graphs, min_size=1, max_size=4)

@@ -1,6 +1,7 @@
 import gc
 import tracemalloc
 import weakref
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -163,6 +164,14 @@ def test_seed_and_draw(make_graph):
     gc.collect()
     assert first() is None and len(graph.topology.cache) + len(graph.attributed.cache) + len(builder._cache) == kept
     assert torch.equal(builder.mask("sample(A, 2) | I", draw=1).to_dense(), entries)
+
+
+@pytest.mark.parametrize(
+    ("expression", "checksum"), [("expander(6)", 4234605923), ("sample(A^3 | M_g2, 3)", 442420518)]
+)
+def test_draws_never_change_since_saved_runs_rely_on_them(make_graph, expression, checksum):
+    nodes = np.arange(50)
+    assert zlib.crc32(dense(expression, make_graph(50, [nodes, nodes**2 % 47]), seed=7).tobytes()) == checksum
 
 
 def test_the_deepest_expression_builds(make_graph):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from unimask.errors import InputError, suggest
 from unimask.masks import terms
+from unimask.masks.dependencies import Dependencies
 from unimask.masks.functions import MaskFunction, Member, PairEnd
 from unimask.masks.nodesets import Label, Learned, Metis, NodeSet, Pairs, WholeGraph
 from unimask.masks.syntax import NAME, Expression
@@ -61,6 +62,7 @@ class Algebra:
         }
         self.nodes = self.declared | {name: nodes for name, nodes in implicit.items() if name not in self.declared}
         self._terms: dict[Expression, Term] = {}
+        self._dependencies: dict[Hashable, Dependencies] = {}
         self._open: list[str] = []
         for name in self.masks:
             with suppress(_UnknownSet):  # an override may remove a set that only an unused mask still names
@@ -90,17 +92,14 @@ class Algebra:
 
     def sets(self, *expressions: str) -> dict[str, NodeSet]:
         """The node sets, besides the real nodes, that building these expressions needs, in row order."""
-        needed = {
-            name for expression in expressions for term in self.behind(self.term(expression)) for name in term.sets
-        }
+        needed = {name for expression in expressions for name in self.dependencies(self.term(expression)).sets}
         return {name: nodes for name, nodes in self.nodes.items() if name in needed}
 
-    def behind(self, term: Term) -> list[Term]:
-        """The term, then the masks of the `pairs` sets that it needs, and of those that they need."""
-        found = [term]
-        for known in found:  # the list grows on the way
-            found += [of for name, of in self.pair_terms.items() if name in known.sets and of not in found]
-        return found
+    def dependencies(self, term: Term) -> Dependencies:
+        key = term.text, term.functions
+        if key not in self._dependencies:
+            self._dependencies[key] = Dependencies.of(term, self.nodes, self.pair_terms)
+        return self._dependencies[key]
 
     def reads_labels(self, expression: str) -> bool:
         """Whether any entry may change with the labels."""

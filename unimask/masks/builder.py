@@ -1,12 +1,13 @@
 """Expressions become masks on one graph or batch, for one set of training labels and one seed."""
 
 import zlib
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -14,7 +15,8 @@ from unimask.errors import InputError, suggest
 from unimask.masks import mask, pairs, partitions, sizing, sparse
 from unimask.masks.algebra import Algebra
 from unimask.masks.attributed import AttributedGraph
-from unimask.masks.counts import Counts, path_counts, values_of
+from unimask.masks.counts import Counts, PathCounter, ones, values_of
+from unimask.masks.dependencies import Dependencies
 from unimask.masks.diagonal import join_arrays, join_tiles
 from unimask.masks.functions import MaskFunction, Scope
 from unimask.masks.mask import Mask
@@ -58,10 +60,10 @@ class Builder:
         term = self.algebra.term(expression)
 
         def build() -> Counts:
-            counts = path_counts(term, partial(self._tiles, draw=draw), partial(self._values, draw=draw))
+            counts = PathCounter(partial(self._tiles, draw=draw), partial(self._values, draw=draw)).counts(term)
             if not all(np.isfinite(block.data).all() for block in counts.values()):
                 raise InputError(f"mask {term.written} has more paths than float32 can count. Lower its powers.")
-            return {pair: counts[pair] for pair in sorted(counts)}
+            return counts
 
         return self._remember("counts", term, draw, build)
 
@@ -92,7 +94,7 @@ class Builder:
             with partitions.using(self.partitioner):
                 return membership(nodes, self._seen_by(nodes))
 
-        home = self._cache if nodes.reads_labels else self._shared_cache([nodes])
+        home = self._cache if nodes.reads_labels else self._shared_cache(nodes.reads_attributes)
         return home.remember(("members", nodes.identity, self.partitioner), build)
 
     def pair_ends(self, name: str) -> pairs.PairEnds:
@@ -106,6 +108,9 @@ class Builder:
         if name == REAL:
             return x
         nodes = self._nodes(name)
+        if self._needs_graphs_alone(nodes) and type(nodes).features is not NodeSet.features:
+            parts = zip(self._alone, self.graph.topology.spans, strict=True)
+            return torch.cat([builder.features(name, x[span]) for builder, span in parts])
         return nodes.features(self._seen_by(nodes), partial(self.members, name), x)
 
     @cached_property
@@ -134,7 +139,11 @@ class Builder:
         if self._needs_graphs_alone(nodes):
             return np.array([builder.size(name) for builder in self._alone])
         known = nodes.sizes(self._seen_by(nodes))
-        return np.array([self.members(name).shape[0]]) if known is None else known
+        if known is not None:
+            return np.asarray(known)
+        if self.graph.topology.graphs > 1:
+            raise InputError(f"the node set '{nodes.by}' has takes_batches = True. Define sizes(self, graph) too.")
+        return np.array([self.members(name).shape[0]])
 
     def _nodes(self, name: str) -> NodeSet:
         if name not in self.algebra.nodes:
@@ -144,30 +153,23 @@ class Builder:
     def _seen_by(self, nodes: NodeSet) -> AttributedGraph:
         return self.labelled_graph if nodes.reads_labels else self.graph
 
-    def _shared_cache(self, parts: Iterable[NodeSet | type[MaskFunction]]) -> Cache:
-        reads_attributes = any(part.reads_attributes for part in parts)
-        return self.graph.cache if reads_attributes else self.graph.topology.cache
-
-    def _home(self, term: Term, sets: list[NodeSet], functions: frozenset[Any], draw: int) -> Cache:
+    def _home(self, needs: Dependencies, draw: int) -> Cache:
         """The longest-lived cache in which a term stays true."""
-        if draw and any(function.redrawn for function in term.functions):
+        if draw and needs.on_draw:
             if draw not in self._latest_draw:
                 self._latest_draw = {draw: Cache()}
             return self._latest_draw[draw]
-        seeded = any(function.seeded or function.redrawn for function in functions)
-        if seeded or any(nodes.reads_labels for nodes in sets):
+        if needs.on_seed or needs.on_labels:
             return self._cache
-        return self._shared_cache([*sets, *functions])
+        return self._shared_cache(needs.on_attributes)
+
+    def _shared_cache(self, reads_attributes: bool) -> Cache:
+        return self.graph.cache if reads_attributes else self.graph.topology.cache
 
     def _remember(self, what: Hashable, term: Term, draw: int, build: Callable[[], T]) -> T:
-        terms = self.algebra.behind(term)
-        sets = {name: self._nodes(name) for part in terms for name in part.sets - {REAL}}
-        functions = frozenset().union(*(part.functions for part in terms))
-        pair_texts = frozenset((name, of.text) for name, of in self.algebra.pair_terms.items() if name in sets)
-        identities = frozenset((name, nodes.identity) for name, nodes in sets.items())
-        key = what, term.text, functions, identities, pair_texts, self.partitioner
+        needs = self.algebra.dependencies(term)
         try:
-            return self._home(term, list(sets.values()), functions, draw).remember(key, build)
+            return self._home(needs, draw).remember((what, needs.key, self.partitioner), build)
         except sparse.TooLarge as refusal:
             raise sparse.TooLarge(refusal.entries, refusal.expression or term.written) from None
 
@@ -188,11 +190,15 @@ class Builder:
         return mask.OPERATORS[term.operator](*operands)
 
     def _values(self, term: Term, draw: int) -> Counts:
-        """The numbers that a function gives its entries."""
-        if self._needs_graphs_alone(term.function):
-            built = [builder._values(term, draw) for builder in self._alone]
-            return {pair: join_arrays([counts[pair] for counts in built]) for pair in built[0]}
-        return {pair: values_of(given, term) for pair, given in self._call(term, draw).items()}
+        """The numbers that a function gives its entries, for the pairs in which it gives any."""
+        if not self._needs_graphs_alone(term.function):
+            return values_of(self._call(term, draw), term)
+        given = [builder._values(term, draw) for builder in self._alone]
+        joined = {}
+        for pair in {pair for values in given for pair in values}:
+            plain = [ones(builder._tiles(term, draw)[pair]) for builder in self._alone]
+            joined[pair] = join_arrays([values.get(pair, block) for values, block in zip(given, plain, strict=True)])
+        return joined
 
     def _call(self, term: Term, draw: int) -> dict[Pair, Any]:
         """What a function builds for each of its pairs: a tile or a matrix."""

@@ -1,6 +1,8 @@
-"""An expression read as path counts: a product counts its paths, and a pair that both sides have keeps the larger."""
+"""An expression read as weights: a product counts its paths, and a plug-in's entries hold the numbers that it gave."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,60 +14,70 @@ from unimask.masks.terms import Term
 from unimask.masks.tiles import Pair, Tile, Tiles
 
 Counts = dict[Pair, csr_array]
+"""float32, by pair of node sets."""
 
 
-def path_counts(term: Term, tiles: Callable[[Term], Tiles], values: Callable[[Term], Counts]) -> Counts:
-    """`tiles` builds a term's mask, and `values` the numbers that a function gives its entries."""
+@dataclass(frozen=True)
+class PathCounter:
+    """Gives each entry of a term its count. A plain mask, such as `A`, has no numbers: it only chooses entries."""
 
-    def ones(term: Term) -> Counts:
-        return {pair: tile.to_csr().astype(np.float32) for pair, tile in tiles(term).items()}
+    tiles: Callable[[Term], Tiles]
+    """Builds a term's mask."""
+    values: Callable[[Term], Counts]
+    """The numbers that a plug-in's function gives, for the pairs in which it gives any."""
 
-    def count(term: Term) -> Counts:
-        if not term.has_values:
-            return ones(term)
+    def counts(self, term: Term) -> Counts:
+        """For all of the term's pairs, in order. An entry without a number counts once."""
+        numbers = self._numbers(term)
+        return {pair: numbers[pair] if pair in numbers else ones(self.tiles(term)[pair]) for pair in sorted(term.pairs)}
+
+    def _numbers(self, term: Term) -> Counts:
+        """Only the pairs that have numbers. The others may hold huge blocks, and are never listed."""
         if term.function:
-            argument = term.function.weighed_by()
-            return values(term) if argument is None else kept_from([argument], term)
-        if term.operator in ("@", "^"):
-            total, *factors = [count(operand) for operand in term.operands] * term.exponent
-            for factor in factors:
-                total = _multiply(total, factor)
-            return total
+            if argument := term.function.weighed_by():
+                return self._largest([argument], within=term)
+            return {} if term.function.built_in() else self.values(term)
+        first = term.operands[0]
+        if term.operator == "@":
+            return _multiply(self.counts(first), self.counts(term.operands[1]))
+        if term.operator == "^":
+            return reduce(_multiply, [self.counts(first)] * term.exponent)
         if term.operator == ".T":
-            return {(v, u): sparse.transpose(block) for (u, v), block in count(term.operands[0]).items()}
-        return kept_from(term.operands[:1] if term.operator == "-" else term.operands, term)
+            return {(read, reader): sparse.transpose(block) for (reader, read), block in self._numbers(first).items()}
+        return self._largest([first] if term.operator == "-" else term.operands, within=term)
 
-    def kept_from(sources: Any, term: Term) -> Counts:
-        """The term's mask says which entries remain, and each takes the largest count that a source gives it."""
-        remaining = ones(term)
-        total = {pair: csr_array(block.shape, dtype=np.float32) for pair, block in remaining.items()}
-        for source in sources:
-            if source.has_values:
-                found = {
-                    pair: block.multiply(remaining[pair]) for pair, block in count(source).items() if pair in total
-                }
-            else:  # it may be a huge block, so it is never listed
-                found = {
-                    pair: tile.select(sparse.pattern(remaining[pair]))
-                    for pair, tile in tiles(source).items()
-                    if pair in total
-                }
-            total |= {pair: total[pair].maximum(block).astype(np.float32) for pair, block in found.items()}
-        return total
-
-    return count(term)
+    def _largest(self, sources: Sequence[Term], within: Term) -> Counts:
+        """For each entry of `within`, the largest number that a source gives it, or else 1."""
+        given = [self._numbers(source) for source in sources]
+        largest = {}
+        for pair in within.pairs:
+            if blocks := [numbers[pair] for numbers in given if pair in numbers]:
+                entries = self.tiles(within)[pair].to_csr()
+                kept = reduce(csr_array.maximum, blocks).multiply(entries)
+                largest[pair] = kept + sparse.without(entries, sparse.pattern(kept))
+        return largest
 
 
-def values_of(given: Any, term: Term) -> csr_array:
-    """The numbers in what a mask function has built. Each entry of a tile counts once."""
-    values = (given.to_csr() if isinstance(given, Tile) else csr_array(given)).astype(np.float32)
-    values.sum_duplicates()
-    values.eliminate_zeros()
-    if not (values.data > 0).all():
-        raise InputError(
-            f"mask {term.written} holds {values.data[~(values.data > 0)][0]}, and is read as weights. "
-            "Give its entries positive numbers, or True."
-        )
+def ones(tile: Tile) -> csr_array:
+    return tile.to_csr().astype(np.float32)
+
+
+def values_of(built: dict[Pair, Any], term: Term) -> Counts:
+    """The numbers in what a mask function has built. A tile or a Boolean matrix has none."""
+    values = {}
+    for pair, given in built.items():
+        if isinstance(given, Tile) or (matrix := csr_array(given)).dtype == bool:
+            continue
+        matrix = matrix.astype(np.float32)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        unfit = matrix.data[~(np.isfinite(matrix.data) & (matrix.data > 0))]
+        if len(unfit):
+            raise InputError(
+                f"mask {term.written} holds {unfit[0]}, and is read as weights. "
+                "Give its entries positive numbers, or True."
+            )
+        values[pair] = matrix
     return values
 
 

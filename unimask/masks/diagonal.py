@@ -10,14 +10,20 @@ from unimask.masks.tiles import Groups, Tile
 
 
 def join_arrays(arrays: Sequence[csr_array]) -> csr_array:
-    """SciPy's `block_diag` goes through coordinates, which takes far longer for hundreds of small arrays."""
-    first_columns = sparse.offsets(np.array([array.shape[1] for array in arrays]))
-    indptr = sparse.offsets(np.concatenate([np.diff(array.indptr) for array in arrays]))
-    sparse.check_size(indptr[-1])
-    indices = np.concatenate([array.indices + first for array, first in zip(arrays, first_columns, strict=False)])
+    """Of canonical arrays. SciPy's `block_diag` goes through coordinates, which is slow for hundreds of them."""
+    if len(arrays) == 1:
+        return arrays[0]
+    heights, widths = np.array([array.shape for array in arrays]).T
+    entries = np.array([len(array.indices) for array in arrays])
+    sparse.check_size(entries.sum())
+    row_ends = np.concatenate([array.indptr[1:] for array in arrays]) + _shifts(entries, repeats=heights)
+    indices = np.concatenate([array.indices for array in arrays]) + _shifts(widths, repeats=entries)
     values = np.concatenate([array.data for array in arrays])
-    shape = len(indptr) - 1, int(first_columns[-1])
-    return csr_array((values, indices.astype(np.int32), indptr.astype(np.int32)), shape)
+    return sparse.from_sorted(np.append(0, row_ends), indices, (heights.sum(), widths.sum()), values)
+
+
+def _shifts(sizes: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    return np.repeat(sparse.offsets(sizes)[:-1].astype(np.int32), repeats)
 
 
 def join_tiles(tiles: Sequence[Tile]) -> Tile:

@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
 from pydantic import Field, InstanceOf
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from unimask.errors import InputError
 from unimask.masks import sparse
 from unimask.masks.attributed import AttributedGraph
+from unimask.masks.dependencies import FromEdges
+from unimask.masks.diagonal import join_arrays
 from unimask.masks.pairs import PairEnds
 from unimask.masks.pieces import in_pieces
 from unimask.masks.terms import Term
 from unimask.masks.tiles import REAL, Groups, Pair, Tile, Tiles
-from unimask.masks.topology import graph_of_rows
+from unimask.masks.topology import graph_of_rows, place_in_graph
 from unimask.options import Component
 
 MAX_KNN_NODES = 1_000_000
+_SMALL_EXPANDER = 4096  # entries: one so small is kept for the next graph of its size
 _BLOCK = 768  # knn compares this many nodes with as many at a time
 
 SetName = Annotated[str, "node set"]
@@ -96,28 +99,21 @@ class MaskFunction(Component):
         return "node set" in cls.model_fields[field].metadata
 
 
-class _FromEdges(MaskFunction):
-    """A function that needs no attributes, and is built for a whole batch at once."""
-
-    reads_attributes = False
-    takes_batches = True
-
-
-class Adjacency(_FromEdges, by="A"):
+class Adjacency(FromEdges, MaskFunction, by="A"):
     """Each real node reads itself and its neighbours, with edges taken as undirected."""
 
     def build(self, scope: Scope) -> Tile:
         return Tile.of(scope.graph.topology.adjacency)
 
 
-class Edges(_FromEdges, by="E"):
+class Edges(FromEdges, MaskFunction, by="E"):
     """The edges as stored: a target reads its sources."""
 
     def build(self, scope: Scope) -> Tile:
         return Tile.of(scope.graph.topology.stored_edges)
 
 
-class Identity(_FromEdges, by="I"):
+class Identity(FromEdges, MaskFunction, by="I"):
     """Each node of a set reads itself."""
 
     nodes: SetName = REAL
@@ -132,7 +128,7 @@ class Identity(_FromEdges, by="I"):
         return Tile.of(sparse.identity(scope.size(self.nodes)))
 
 
-class All(_FromEdges, by="all"):
+class All(FromEdges, MaskFunction, by="all"):
     """Each node of one set reads each node of another, within its own graph."""
 
     readers: SetName
@@ -150,7 +146,7 @@ class All(_FromEdges, by="all"):
         return Tile.blocks(Groups.of(rows, columns, scope.graph.topology.graphs), (len(rows), len(columns)))
 
 
-class Member(_FromEdges, by="member"):
+class Member(FromEdges, MaskFunction, by="member"):
     """Each real node reads the supernodes of a set that it belongs to."""
 
     supernodes: SetName
@@ -185,22 +181,19 @@ class SourceEnd(PairEnd, by="source"):
     end = 1
 
 
-class Expander(MaskFunction, by="expander"):
+class Expander(FromEdges, MaskFunction, by="expander"):
     """degree / 2 random cycles through all real nodes, symmetrised."""
 
     seeded = True
-    reads_attributes = False
 
     degree: int = Field(ge=2, le=1024, multiple_of=2)
 
     def build(self, scope: Scope) -> Tile:
-        nodes = scope.graph.nodes
-        sparse.check_size(nodes * self.degree)
-        neighbours = np.empty((self.degree, nodes), np.int32)
-        for after, before in neighbours.reshape(-1, 2, nodes):
-            cycle = scope.random.permutation(nodes)
-            after[cycle], before[cycle] = np.roll(cycle, -1), np.roll(cycle, 1)
-        return _rows_of(neighbours.T if nodes > 1 else neighbours.T[:, :0])
+        sparse.check_size(scope.graph.nodes * self.degree)
+        sizes = scope.graph.topology.sizes.tolist()
+        draw = _kept_cycles if max(sizes) * self.degree <= _SMALL_EXPANDER else _cycles
+        by_size = {nodes: draw(nodes, self.degree, tuple(scope.seed)) for nodes in set(sizes)}
+        return Tile.of(join_arrays([by_size[nodes] for nodes in sizes]))
 
 
 class Nearest(MaskFunction, by="knn"):
@@ -211,7 +204,8 @@ class Nearest(MaskFunction, by="knn"):
     def build(self, scope: Scope) -> Tile:
         from unimask.masks import kernels
 
-        nodes, k = scope.graph.nodes, min(self.k, scope.graph.nodes - 1)
+        nodes = scope.graph.nodes
+        k = max(0, min(self.k, nodes - 1))
         sparse.check_size(nodes * k)
         if nodes > MAX_KNN_NODES:
             raise InputError(
@@ -222,21 +216,22 @@ class Nearest(MaskFunction, by="knn"):
         if x.shape[1]:  # scaled twice, as squares of very large or small features leave float32's range
             x = x / x.abs().amax(dim=1, keepdim=True).clamp(min=torch.finfo(x.dtype).tiny)
         blocks = torch.nn.functional.normalize(x).split(_BLOCK)
-        best, nearest = np.full((nodes, k), -np.inf, np.float32), np.zeros((nodes, k), np.int32)
-        worst, room = np.full(nodes, -np.inf, np.float32), x.new_empty(_BLOCK * _BLOCK)
+        best = np.full((nodes, k), -np.inf, np.float32)
+        nearest = np.zeros((nodes, k), np.int32)
+        worst = np.full(nodes, -np.inf, np.float32)
+        room = x.new_empty(_BLOCK * _BLOCK)
         for i, rows in enumerate(blocks):
             for j, cols in enumerate(blocks[i:], start=i):
                 scores = torch.mm(rows, cols.T, out=room[: len(rows) * len(cols)].view(len(rows), len(cols)))
                 kernels.keep_nearest(scores.numpy(), i * _BLOCK, j * _BLOCK, best, nearest, worst)
-        return _rows_of(nearest)
+        return Tile.of(_rows_of(nearest))
 
 
-class Sample(MaskFunction, by="sample"):
+class Sample(FromEdges, MaskFunction, by="sample"):
     """At most k entries of each row of a mask, drawn uniformly."""
 
     seeded = True
     redrawn = True
-    reads_attributes = False
 
     mask: MaskArgument
     k: int = Field(ge=1)
@@ -254,13 +249,19 @@ class Sample(MaskFunction, by="sample"):
     def build(self, scope: Scope) -> Tiles:
         drawn: Tiles = {}
         for reader in sorted({reader for reader, _ in self.mask.pairs}):
-            draw = partial(self._draw, scope.random.integers(2**64, dtype=np.uint64), [])
+            key = scope.random.integers(2**64, dtype=np.uint64)
+            draw = partial(self._draw, key, place_in_graph(scope.sizes(reader)), [])
             runs = in_pieces(self.mask, reader, scope.tiles, scope.size, draw)
-            drawn |= {pair: Tile.of(vstack([run[pair] for run in runs], format="csr")) for pair in runs[0]}
+            drawn |= {pair: Tile.of(sparse.stack([run[pair] for run in runs])) for pair in runs[0]}
         return drawn
 
-    def _draw(self, key: np.uint64, so_far: list[int], first_row: int, tiles: Tiles) -> dict[Pair, csr_array]:
-        """Number each row's entries across its tiles, draw numbers, and look them up: no block is ever listed."""
+    def _draw(
+        self, key: np.uint64, places: np.ndarray, so_far: list[int], first_row: int, tiles: Tiles
+    ) -> dict[Pair, csr_array]:
+        """Number each row's entries across its tiles, draw numbers, and look them up: no block is ever listed.
+
+        A row's draw follows from `key` and its place in its own graph. `so_far` counts the entries of all runs.
+        """
         from unimask.masks import kernels
 
         counts = {pair: tiles[pair].row_counts() for pair in sorted(tiles)}
@@ -269,20 +270,35 @@ class Sample(MaskFunction, by="sample"):
         so_far.append(kept.sum())
         sparse.check_size(sum(so_far))
         rows = np.repeat(np.arange(len(kept), dtype=np.int32), kept)
-        ranks = kernels.choose(totals, sparse.offsets(kept), first_row, key)
+        ranks = kernels.choose(totals, sparse.offsets(kept), places[first_row : first_row + len(kept)], key)
         drawn = {}
         for pair, count in counts.items():
             room = count[rows]
             here = ranks < room
             columns = tiles[pair].columns_at(rows[here], ranks[here])
             drawn[pair] = sparse.from_pairs(rows[here], columns, tiles[pair].shape)
-            rows, ranks = rows[~here], ranks[~here] - room[~here]
+            rows = rows[~here]
+            ranks = (ranks - room)[~here]
         return drawn
 
 
-def _rows_of(neighbours: np.ndarray) -> Tile:
+def _cycles(nodes: int, degree: int, seed: tuple[int, ...]) -> csr_array:
+    """The expander of one graph."""
+    random = np.random.default_rng(seed)
+    neighbours = np.empty((degree, nodes), np.int32)
+    for after, before in neighbours.reshape(degree // 2, 2, nodes):
+        cycle = random.permutation(nodes)
+        after[cycle] = np.roll(cycle, -1)
+        before[cycle] = np.roll(cycle, 1)
+    return _rows_of(neighbours.T if nodes > 1 else neighbours.T[:, :0])
+
+
+_kept_cycles = lru_cache(maxsize=1024)(_cycles)
+
+
+def _rows_of(neighbours: np.ndarray) -> csr_array:
     """From [nodes, k] columns in any order, which may repeat."""
     nodes, k = neighbours.shape
     neighbours = np.sort(np.ascontiguousarray(neighbours), axis=1)
     fresh = np.diff(neighbours, axis=1, prepend=-1) > 0 if k else neighbours.astype(bool)
-    return Tile.of(sparse.from_sorted(sparse.offsets(fresh.sum(axis=1)), neighbours[fresh], (nodes, nodes)))
+    return sparse.from_sorted(sparse.offsets(fresh.sum(axis=1)), neighbours[fresh], (nodes, nodes))

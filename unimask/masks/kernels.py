@@ -89,10 +89,10 @@ def _drain(bits: ndarray, word: Any, indices: ndarray, end: int) -> int:
 
 
 @cached_njit
-def choose(counts: ndarray, indptr: ndarray, first_row: int, key: uint64) -> ndarray:
+def choose(counts: ndarray, indptr: ndarray, rows: ndarray, key: uint64) -> ndarray:
     """For each row, as many distinct ranks below its count as `indptr` has room for, by Floyd's method.
 
-    The draws hash the key and the row, so a row's sample depends on no other row.
+    The draws hash the key and the row's number in `rows`, so a row's sample depends on no other row.
     """
     ranks = np.empty(indptr[-1], np.int64)
     most = 0
@@ -100,7 +100,7 @@ def choose(counts: ndarray, indptr: ndarray, first_row: int, key: uint64) -> nda
         most = max(most, count)
     taken_by = np.zeros(most, np.int32)
     for u in range(len(counts)):
-        state = _mix(key + uint64(first_row + u))
+        state = _mix(key + uint64(rows[u]))
         for place in range(indptr[u], indptr[u + 1]):
             top = counts[u] - (indptr[u + 1] - place)
             state += uint64(0x9E3779B97F4A7C15)

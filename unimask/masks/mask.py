@@ -47,13 +47,14 @@ def power(x: Tiles, exponent: int) -> Tiles:
     total = x
     for reached in range(2, exponent + 1):
         try:
-            last, total = total, multiply(x, total)  # the long rows go on the right, where the kernel packs them
+            longer = multiply(x, total)  # the long rows go on the right, where the kernel packs them
         except sparse.TooLarge as refusal:
             if reached == exponent:
                 raise
             raise sparse.TooLarge(max(refusal.entries, _estimate_power(x, exponent))) from None
-        if _equal(last, total):
+        if reached < exponent and _equal(total, longer):
             break
+        total = longer
     return total
 
 
@@ -122,7 +123,8 @@ class Mask(Handled):
                 f"mask {self.expression} is too large for to_dense(): {size:,} x {size:,} is {size**2:,} cells, "
                 f"and the limit is {MAX_DENSE:,}. Use to_csr(), or take() some rows first."
             )
-        dense, places = np.zeros(self.shape, bool), spans(self.sizes)
+        dense = np.zeros(self.shape, bool)
+        places = spans(self.sizes)
         for (reader, read), tile in self.tiles.items():
             window = dense[places[reader], places[read]]
             if tile.groups:

@@ -12,6 +12,7 @@ from torch import Tensor
 from unimask.errors import InputError, suggest
 from unimask.masks import sparse
 from unimask.masks.attributed import UNLABELLED, AttributedGraph
+from unimask.masks.dependencies import FromEdges
 from unimask.masks.pooling import mean_over, weighted_sums
 from unimask.masks.topology import normalised
 from unimask.options import Component
@@ -28,7 +29,7 @@ class NodeSet(Component):
     reads_attributes: ClassVar[bool] = True
     """Whether `members` may depend on more than edges and labels. If not, calls with the same edges share it."""
     takes_batches: ClassVar[bool] = False
-    """Whether `members` and `sizes` keep the graphs of a batch apart. Otherwise they get one graph at a time."""
+    """Whether its methods keep the graphs of a batch apart, which needs `sizes`. Otherwise they get one at a time."""
 
     def members(self, graph: AttributedGraph) -> np.ndarray | csr_array:
         """The supernode of each real node, from 0, with -1 for none; or a [supernodes, real nodes] matrix."""
@@ -43,14 +44,7 @@ class NodeSet(Component):
         return mean_over(members(), x)
 
 
-class _FromEdges(NodeSet):
-    """A set that needs no attributes, and is built for a whole batch at once."""
-
-    reads_attributes = False
-    takes_batches = True
-
-
-class Metis(_FromEdges, by="metis"):
+class Metis(FromEdges, NodeSet, by="metis"):
     """One supernode per METIS part."""
 
     count: int = Field(128, ge=1)
@@ -74,7 +68,7 @@ class Metis(_FromEdges, by="metis"):
         return members
 
 
-class Label(_FromEdges, by="label"):
+class Label(FromEdges, NodeSet, by="label"):
     """One supernode per class. Its members are the training nodes of that class."""
 
     reads_labels = True
@@ -115,7 +109,7 @@ class Column(NodeSet, by="column"):
         return pd.factorize(pd.Series(values).replace("", None), sort=True)[0]
 
 
-class Memberless(_FromEdges):
+class Memberless(FromEdges, NodeSet):
     """Supernodes whose states are weights of the model. Each graph has its own copy of them."""
 
     count: int
@@ -147,7 +141,7 @@ class KMeans(Memberless, by="kmeans"):
     """The share of a centroid's running mean that each training step keeps."""
 
 
-class Hops(_FromEdges, by="hops"):
+class Hops(FromEdges, NodeSet, by="hops"):
     """One supernode per node and hop, a node's side by side. Hop k starts as the features propagated k times."""
 
     count: int = Field(3, ge=1, le=64)
@@ -174,20 +168,18 @@ class Hops(_FromEdges, by="hops"):
         return _at_most(self.count, graph)[graph.topology.batch]
 
 
-class WholeGraph(_FromEdges, by="graph"):
+class WholeGraph(FromEdges, NodeSet, by="graph"):
     """One supernode per graph. Its members are all nodes of that graph."""
 
     def sizes(self, graph: AttributedGraph) -> np.ndarray:
         return np.ones(graph.topology.graphs, np.int64)
 
     def members(self, graph: AttributedGraph) -> csr_array:
-        topology = graph.topology
-        return sparse.from_sorted(
-            sparse.offsets(topology.sizes), np.arange(graph.nodes), (topology.graphs, graph.nodes)
-        )
+        sizes = graph.topology.sizes
+        return sparse.from_sorted(sparse.offsets(sizes), np.arange(graph.nodes), (len(sizes), graph.nodes))
 
 
-class Rings(_FromEdges, by="rings"):
+class Rings(FromEdges, NodeSet, by="rings"):
     """One supernode per chordless cycle, with edges taken as undirected."""
 
     longest: int = Field(18, ge=3)
@@ -206,7 +198,7 @@ class Rings(_FromEdges, by="rings"):
         return topology.cache.remember(("rings", self.longest), lambda: chordless_cycles(topology, self.longest))
 
 
-class Pairs(_FromEdges, by="pairs"):
+class Pairs(FromEdges, NodeSet, by="pairs"):
     """One supernode per entry of a mask, in row order. Its members are the entry's two ends."""
 
     # `Builder` makes its members, as only it can build `of`.

@@ -6,16 +6,13 @@ left to be sized step by step, as it is built.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from unimask.masks import sparse
-
-if TYPE_CHECKING:
-    from unimask.masks.mask import Pair, Tiles
-    from unimask.masks.terms import Term
+from unimask.masks.terms import Term
+from unimask.masks.tiles import Pair, Tiles
 
 _SEED = 0x5A3C_91E7_D204  # no common one: with the seed that drew a graph's edges, the same nodes would come up
 _MOST_ROWS = 256
@@ -29,12 +26,12 @@ _ESTIMATE_PATHS = 20_000_000  # spent on a better figure for the message, once t
 class SampledProduct:
     """The factors of a product of listed tiles, and some random rows of that product."""
 
-    pair: "Pair"
+    pair: Pair
     factors: tuple[csr_array, ...]
     rows: csr_array
 
     @classmethod
-    def of(cls, tiles: "Tiles") -> "SampledProduct | None":
+    def of(cls, tiles: Tiles) -> "SampledProduct | None":
         """None unless it is one listed tile, with sides long enough to matter."""
         if len(tiles) != 1:
             return None
@@ -85,12 +82,12 @@ class SampledProduct:
         return most
 
 
-def check_power(base: "Tiles", exponent: int) -> None:
+def check_power(base: Tiles, exponent: int) -> None:
     if sampled := SampledProduct.of(base):
         sampled.times(sampled, repeats=exponent - 1)
 
 
-def check_products(term: "Term", build: Callable[["Term"], "Tiles"]) -> SampledProduct | None:
+def check_products(term: Term, build: Callable[[Term], Tiles]) -> SampledProduct | None:
     """Refuse an expression if any product in it is sure to be refused. Of a product, only the factors are built."""
     if term.operator == "call":  # `sample` builds its argument in pieces
         return None

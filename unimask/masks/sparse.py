@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from unimask.errors import InputError
 
@@ -15,6 +15,8 @@ MAX_ENTRIES = 500_000_000
 _INT32_MAX = 2**31 - 1
 _PROBES = 512  # rows that are multiplied out to estimate a product
 _SMALL = 200_000  # SciPy is done with this many paths before a kernel has loaded
+
+_BLANK = vars(csr_array((1, 1), dtype=bool))
 
 _tighter_limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
@@ -66,21 +68,50 @@ def surely_at_least(draws: np.ndarray) -> float:
 
 
 def empty(shape: Shape) -> csr_array:
-    return csr_array(shape, dtype=bool)
+    return from_sorted(np.zeros(shape[0] + 1, np.int32), np.zeros(0, np.int32), shape)
 
 
-def from_sorted(indptr: np.ndarray, indices: np.ndarray, shape: Shape) -> csr_array:
-    """From rows that are already sorted and free of repeats."""
-    parts = np.ones(len(indices), bool), indices.astype(np.int32, copy=False), indptr.astype(np.int32, copy=False)
-    matrix = csr_array(parts, shape=shape)
+def from_sorted(indptr: np.ndarray, indices: np.ndarray, shape: Shape, values: np.ndarray | None = None) -> csr_array:
+    """From rows that are already sorted and free of repeats.
+
+    It fills in a blank array, since on a batch of small graphs SciPy's checks take longer than the work itself.
+    """
+    matrix = csr_array.__new__(csr_array)
+    vars(matrix).update(_BLANK, _shape=(int(shape[0]), int(shape[1])))
+    matrix.indptr = np.ascontiguousarray(indptr, np.int32)
+    matrix.indices = np.ascontiguousarray(indices, np.int32)
+    matrix.data = np.ones(len(indices), bool) if values is None else values
     matrix.has_canonical_format = True
     return matrix
 
 
 def from_pairs(rows: np.ndarray, cols: np.ndarray, shape: Shape) -> csr_array:
     """From pairs in any order, which may repeat."""
-    pairs = rows.astype(np.int32, copy=False), cols.astype(np.int32, copy=False)
-    return csr_array((np.ones(len(rows), bool), pairs), shape=shape)
+    if len(rows) > _SMALL:
+        pairs = rows.astype(np.int32, copy=False), cols.astype(np.int32, copy=False)
+        return csr_array((np.ones(len(rows), bool), pairs), shape=shape)
+    if len(rows) and (rows.max() >= shape[0] or cols.max() >= shape[1]):  # `bincount` refuses those below 0
+        raise ValueError(f"a pair lies outside the shape {shape}")
+    keys = np.sort(rows.astype(np.int64, copy=False) << 32 | cols)
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    keys = keys[is_first]
+    return from_sorted(offsets(np.bincount(keys >> 32, minlength=shape[0])), keys & _INT32_MAX, shape)
+
+
+def undirected(sources: np.ndarray, targets: np.ndarray, nodes: int) -> csr_array:
+    """These pairs both ways, and every self-loop."""
+    if 2 * len(sources) + nodes > _SMALL:  # in less memory
+        edges = from_pairs(targets, sources, (nodes, nodes))
+        return edges + identity(nodes) + transpose(edges)
+    loops = np.arange(nodes)
+    rows = np.concatenate([targets, sources, loops])
+    return from_pairs(rows, np.concatenate([sources, targets, loops]), (nodes, nodes))
+
+
+def stack(matrices: list[csr_array]) -> csr_array:
+    """One below the other."""
+    return matrices[0] if len(matrices) == 1 else vstack(matrices, format="csr")
 
 
 def pattern(matrix: Any) -> csr_array:
@@ -101,7 +132,10 @@ def indicator(group: np.ndarray, count: int) -> csr_array:
 
 
 def offsets(counts: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    """[len(counts) + 1]: where each run of so many items starts, and then where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(dtype=np.int64, out=starts[1:])
+    return starts
 
 
 def row_counts(matrix: csr_array) -> np.ndarray:
@@ -130,7 +164,10 @@ def keep(matrix: csr_array, chosen: np.ndarray) -> csr_array:
 
 
 def transpose(matrix: csr_array) -> csr_array:
-    return matrix.T.tocsr()
+    if not matrix.nnz and matrix.dtype == bool:
+        return empty(matrix.shape[::-1])
+    columns = matrix.tocsc()
+    return from_sorted(columns.indptr, columns.indices, matrix.shape[::-1], columns.data)
 
 
 def either(a: csr_array, b: csr_array) -> csr_array:
@@ -151,6 +188,8 @@ def without(a: csr_array, b: csr_array) -> csr_array:
 
 def product(a: csr_array, b: csr_array) -> csr_array:
     """The Boolean product, sized before it is built."""
+    if a.nnz * int(np.diff(b.indptr).max(initial=0)) <= min(_SMALL, limit()):
+        return _multiply_in_scipy(a, b)
     paths = paths_from(a, b)
     _check_product(a, b, paths)
     return _multiply(a, b, paths)
@@ -187,9 +226,15 @@ def _check_product(a: csr_array, b: csr_array, paths: np.ndarray) -> None:
         raise TooLarge(estimates.mean())
 
 
+def _multiply_in_scipy(a: csr_array, b: csr_array) -> csr_array:
+    found = a.astype(bool, copy=False) @ b.astype(bool, copy=False)
+    found.sort_indices()
+    return from_sorted(found.indptr, found.indices, found.shape)
+
+
 def _multiply(a: csr_array, b: csr_array, paths: np.ndarray) -> csr_array:
     if paths.sum() <= max(_SMALL, a.shape[0] * (b.shape[1] >> 14)):  # or so sparse that bit sets only cost
-        return pattern(a @ b)
+        return _multiply_in_scipy(a, b)
     from unimask.masks import kernels
 
     bounds = np.minimum(paths, b.shape[1])

@@ -52,13 +52,6 @@ class Term:
         """Whether a product or a power is anywhere in it."""
         return self.operator in "@^" or any(operand.multiplies for operand in self.operands)
 
-    @cached_property
-    def has_values(self) -> bool:
-        """Whether an entry may count for other than 1: by its paths, or by the number that a plug-in gives it."""
-        if self.function and self.function.weighed_by() is None:
-            return not self.function.built_in()
-        return self.operator in "@^" or any(operand.has_values for operand in self.operands)
-
 
 def combine(symbol: str, x: Term, y: Term) -> Term:
     if symbol == "@":

@@ -94,8 +94,7 @@ class Topology:
     def adjacency(self) -> csr_array:
         """Undirected, with every self-loop."""
         sources, targets = self.edge_index
-        edges = sparse.from_pairs(targets, sources, (self.nodes, self.nodes))  # not kept, as few masks need it
-        return edges + sparse.identity(self.nodes) + sparse.transpose(edges)
+        return sparse.undirected(sources, targets, self.nodes)
 
     @cached_property
     def distinct_edges(self) -> "DistinctEdges":
@@ -131,12 +130,13 @@ class DistinctEdges:
     def between(self, readers: np.ndarray, read: np.ndarray) -> np.ndarray:
         """For each u that reads v: the edge v -> u, else u -> v, else `count`. A supernode is given as -1."""
         found = np.full(len(readers), self.count)
-        both_real = (readers >= 0) & (read >= 0)
-        for ends in (readers, read), (read, readers):
-            keys = _keys(ends, self._nodes)
+        pending = np.flatnonzero((readers >= 0) & (read >= 0))
+        for sources, targets in (read, readers), (readers, read):
+            keys = _keys((sources[pending], targets[pending]), self._nodes)
             place = self._keys.searchsorted(keys)
-            is_edge = both_real & (self._keys[place] == keys)
-            found[is_edge] = place[is_edge]
+            is_edge = self._keys[place] == keys
+            found[pending[is_edge]] = place[is_edge]
+            pending = pending[~is_edge]
         return found
 
     @cached_property
