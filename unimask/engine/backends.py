@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, NamedTuple, get_args
 
 import torch
@@ -17,6 +16,7 @@ from unimask.errors import InputError, suggest
 
 BACKENDS = get_args(Backend)
 PACKAGES = {"cpu": "cpu", "cuda": "cuda"}  # by type of device, the package in `engine/` that has its kernels
+MODULES = {"cpu": ("attention", "rowwise", "pairwise"), "cuda": ("attention", "rowwise")}  # of each package
 NARROW = (torch.bfloat16, torch.float16)
 
 log = logging.getLogger("unimask")
@@ -31,8 +31,7 @@ class Fused(NamedTuple):
 
     @classmethod
     def of(cls, package: str) -> "Fused":
-        names = [f"unimask.engine.{package}.{module}" for module in cls._fields]
-        return cls(*(import_module(name) if find_spec(name) else None for name in names))
+        return cls(*(import_module(f"unimask.engine.{package}.{module}") for module in MODULES[package]))
 
 
 _chosen: ContextVar[Backend] = ContextVar("backend", default="auto")

@@ -25,11 +25,11 @@ def attend(blocks: Stacked, only: bool, x: Operands, rule: Rule, draw: DropoutDr
             y = _by_products(stack, only, gathered, rule, draw)
         results.append(y)
     outs, totals, lses = zip(*results, strict=True)
-    lse = None if lses[0] is None else _by_row(lses, blocks.slots, empty=EMPTY_ROW)
-    return Attended(_by_row(outs, blocks.slots, empty=0), _by_row(totals, blocks.slots, empty=0), lse)
+    lse = None if lses[0] is None else by_row(lses, blocks.slots, empty=EMPTY_ROW)
+    return Attended(by_row(outs, blocks.slots, empty=0), by_row(totals, blocks.slots, empty=0), lse)
 
 
-def _by_row(results: Sequence[Tensor], slots: Tensor, empty: float) -> Tensor:
+def by_row(results: Sequence[Tensor], slots: Tensor, empty: float) -> Tensor:
     """From the stacks' results back to [rows, heads, ...]."""
     rows = [result.transpose(1, 2).flatten(0, 1) for result in results]
     blank = rows[0].new_full((1, *rows[0].shape[1:]), empty)
