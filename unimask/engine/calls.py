@@ -9,7 +9,7 @@ from torch import Tensor
 from unimask.engine.memory import cache_on
 from unimask.engine.operands import Operands, Rule
 from unimask.engine.options import Mode
-from unimask.engine.patterns import Blocks, Pattern
+from unimask.engine.patterns import Blocks, Listed, Pattern
 from unimask.engine.planner import Needs, patterns
 from unimask.engine.rows import Rows
 from unimask.errors import InputError, suggest
@@ -49,22 +49,24 @@ def prepare(x: Operands, mask: Mask, dropout: float, mode: Mode) -> tuple[list[P
 def _plan(mask: Mask, needs: Needs) -> list[PlannedRegion]:
     rows = Rows.whole(mask.sizes)
     found = patterns(mask.tiles, rows, rows, needs)
-    if not needs.per_entry:
+    if not needs.per_entry or (len(found) == 1 and _entries_of(found[0]).matrix.has_sorted_indices):
         return [PlannedRegion(pattern) for pattern in found]
     # `mask.to_csr()` lists the entries by row and then by column, which is the order of their cells.
     cells = [_cells(pattern) for pattern in found]
     ordered = np.sort(np.concatenate(cells), kind="stable")
-    if np.array_equal(cells[0], ordered) and len(found) == 1:
-        return [PlannedRegion(found[0])]
     places = [torch.tensor(ordered.searchsorted(own), device=needs.device) for own in cells]
     return [PlannedRegion(pattern, own) for pattern, own in zip(found, places, strict=True)]
 
 
-def _cells(pattern: Pattern) -> np.ndarray:
-    """Where each entry would be in the flattened dense mask."""
+def _entries_of(pattern: Pattern) -> Listed:
     listed = pattern.listed if isinstance(pattern, Blocks) else pattern
     assert listed is not None
-    row, column = listed.entries()
+    return listed
+
+
+def _cells(pattern: Pattern) -> np.ndarray:
+    """Where each entry would be in the flattened dense mask."""
+    row, column = _entries_of(pattern).entries()
     return row.astype(np.int64) * pattern.shape[1] + column
 
 
