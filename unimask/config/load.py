@@ -133,8 +133,15 @@ def _files(options: DataOptions) -> dict[str, str | None]:
 
 def _passed_over(key: str, file: str, folder: str) -> bool:
     """Whether the folder's own file would be read in place of this one."""
+    if key == "features":
+        folder = str(_folder_of(folder))
     outside = Path(file).exists() and not Path(file).resolve().is_relative_to(Path(folder).resolve())
     return outside and (key != "features" or Path(folder, Path(file).name).is_file())
+
+
+def _folder_of(path: str) -> Path:
+    """Where a graph's feature file lies: in its folder, or beside its one file."""
+    return Path(path).parent if Path(path).is_file() else Path(path)
 
 
 def _is_a_runs(place: Place) -> bool:
@@ -150,5 +157,10 @@ def _forget_graph(tree: Tree, given: list[Edit]) -> None:
     folder = next((edit for edit in given if edit.place.origin == "--data" and "path" in edit.key), None)
     for key, file in ({"name": None, "path": None} | _files(old)).items():
         tree.remove(("data", key))
-        if file and folder and (own := Path(folder.value, Path(file).name)).is_file():
+        if not file or not folder:
+            continue
+        own = Path(_folder_of(folder.value) if key == "features" else folder.value, Path(file).name)
+        if own.is_file():
             tree.apply([Edit(("data", key), str(own), folder.place)])
+            if key == "features" and old.keep:  # the columns that were listed with the file
+                tree.apply([Edit(("data", "keep"), old.keep, folder.place)])

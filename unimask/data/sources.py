@@ -1,6 +1,7 @@
 """One door for every kind of source."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,15 +21,18 @@ DEFAULTS = DataOptions()
 
 
 @torch.inference_mode(False)  # or its tensors could serve no training step
-def load(source: Any = None, options: DataOptions = DEFAULTS, *, encoder: Encoder | None = None) -> Graph:
-    """The graph in a named set, a folder of tables, an `.npz`, a `Data`, a networkx graph or pandas frames.
+def load(
+    source: Any = None, options: DataOptions = DEFAULTS, *, encoder: Encoder | None = None, seeds: Sequence[int] = (0,)
+) -> Graph:
+    """The graph in a named set, a folder of tables, a file, a `Data`, a networkx graph or pandas frames.
 
     Without a source it is the one that `options` names, or else the demo. With the `encoder` of a trained run it is
-    encoded as that run's graph was, and comes without labels.
+    encoded as that run's graph was, and comes without labels. `seeds` are those of the runs to come: only the labels
+    that they train on decide which of a table's columns are left out as leaks.
     """
     if isinstance(source, Graph):
         return source
-    graph = _read(_resolve(source, options), options, encoder)
+    graph = _read(_resolve(source, options), options, encoder, seeds)
     graph = replace(graph, name=source_name(source, options), metric=options.metric or graph.metric)
     return graph.in_id_order() if options.node_order == "id" else graph
 
@@ -70,7 +74,7 @@ def _is(source: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
 
 
-def _read(source: Any, options: DataOptions, encoder: Encoder | None) -> Graph:
+def _read(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
     if isinstance(source, str):
         return _named(source, options, encoder)
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
@@ -81,10 +85,10 @@ def _read(source: Any, options: DataOptions, encoder: Encoder | None) -> Graph:
     from unimask.data import tables  # brings in duckdb and pandas
 
     if source is None or isinstance(source, Path):
-        return tables.from_files(source, options, encoder)
+        return tables.from_files(source, options, encoder, seeds)
     if _is(source, "networkx", "Graph"):
-        return tables.from_networkx(source, options, encoder)
-    return tables.from_frames(source, options, encoder)
+        return tables.from_networkx(source, options, encoder, seeds)
+    return tables.from_frames(source, options, encoder, seeds)
 
 
 def _named(name: str, options: DataOptions, encoder: Encoder | None) -> Graph:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
+from unimask.config.load import load_config
 from unimask.data import DataOptions, Encoder, load, split
 from unimask.errors import InputError
 
@@ -142,6 +143,13 @@ def test_a_feature_file_beside_columns(tables, tmp_path):
     graph = tables(NODES, features=["x.npy", "size"])
     assert torch.equal(graph.x, torch.hstack([tables(NODES).x, torch.eye(6)]))
     assert torch.equal(tables(NODES, features=["x.npy", "size"], encoder=graph.encoder).x, graph.x)
+
+
+def test_a_config_keeps_the_columns_beside_its_feature_file_on_another_graph(tables, tmp_path):
+    np.save(tmp_path / "x.npy", np.eye(6))
+    expected = tables(NODES, features=["x.npy", "size"])
+    config = {"extends": "gcn", "data": {"path": str(CUSTOMERS), "features": ["size", "x.npy"]}}
+    assert torch.equal(load(None, load_config(config, tmp_path).config.data).x, expected.x)
 
 
 WEIGHTED = "source,target,minutes,Weight\nn0,n1,5,2\nn0,n1,6,0.5\nn1,n2,7,\n"

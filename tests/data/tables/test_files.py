@@ -70,6 +70,16 @@ def test_cells_full_of_another_delimiter(tables, title):
     assert tables(title + "id,tags,label\n1,a;b;c;d,x\n2,b;c;d;e,y\n").classes == ("x", "y")
 
 
+@pytest.mark.parametrize("title", ["", "Export\n"])
+def test_every_row_with_as_many_labels(tables, title):
+    rows = "".join(f"{row},a;b;c;d;{'ef'[row % 2]}\n" for row in range(40))
+    assert tables(title + "id,label\n" + rows).classes == tuple("abcdef")
+
+
+def test_long_cells(tables):
+    assert tables("id,text,label\n" + "".join(f"{row},{'a.b-' * 25_000},{row}\n" for row in range(2))).nodes == 2
+
+
 def test_both_directions_are_one_edge(tables):
     assert tables(NODES, EDGES + "7,007\nJosé,7\n").edges == 2
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unimask.data import DataOptions, split
+from unimask.data import DataOptions, load, split
 from unimask.errors import InputError
 
 RANDOM = np.random.default_rng(1)
@@ -93,10 +93,12 @@ def test_held_out_labels_change_no_feature(tables, seed, form):
     assert graph.encoder == other.encoder and graph.x.equal(other.x)
 
 
-def test_runs_that_disagree_on_a_column_are_refused(tables):
+def test_runs_that_disagree_on_a_column_are_refused(tables, tmp_path):
     train = split(tables({"label": LABELS}), DataOptions(), 0).train.numpy()
+    assert features(tables({"hint": np.where(train, CODES, CODES[::-1]), "label": LABELS})) == []
+    assert features(load(tmp_path, seeds=[1])) == ["hint"]
     with pytest.raises(InputError, match=r"column 'hint'.*data\.ignore.*data\.keep"):
-        tables({"hint": np.where(train, CODES, CODES[::-1]), "label": LABELS}, seeds=[0, 1])
+        load(tmp_path, seeds=[0, 1])
 
 
 def test_a_name_alone_drops_no_column(tables):

@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import duckdb
-from clevercsv import Detector
+from clevercsv.detect_pattern import pattern_score
+from clevercsv.dialect import SimpleDialect
 
 from unimask.data.tables.table import TextTable, trimmed
 from unimask.errors import InputError
@@ -55,8 +56,8 @@ class Delimited:
         if len(widths) == 1 and min(widths) > 1 and 2 * sum(map(_has_delimiter, rows)) < len(rows):
             return cls(re.sub(" +", "\t", re.sub(r"(?m)^[#%].*|^ +| +$", "", text)), "\t", place)
         sample = "".join(dropwhile(lambda line: not _has_delimiter(line), head))  # below any plain title
-        dialect = Detector().detect(sample, delimiters=list(DELIMITERS), method="consistency")
-        delimiter = (dialect and dialect.delimiter) or ","
+        # Only the rows' shapes count. clevercsv's Detector also types the cells, and takes minutes over a long one.
+        delimiter = max(DELIMITERS, key=lambda mark: pattern_score(sample, SimpleDialect(mark, '"', "")))
         # A quote only opens a cell when it comes first, so aligned columns lose their padding.
         return cls(re.sub(rf'(\{delimiter}) {{2,}}"(?!")', r'\1"', text), delimiter, place)
 

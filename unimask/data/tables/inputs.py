@@ -23,9 +23,7 @@ def _database() -> duckdb.DuckDBPyConnection:
     return db.execute("SET enable_progress_bar = false")
 
 
-def from_files(
-    source: Path | None, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int] = (0,)
-) -> Graph:
+def from_files(source: Path | None, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
     """The graph in a folder or a file, or else in the tables that `options` names."""
     folder = source if source is None or source.is_dir() else source.parent
     if options.feature_file and (features := inside(folder, options.feature_file)):
@@ -47,13 +45,13 @@ def from_files(
         return build(nodes, edges, options, encoder, seeds)
 
 
-def from_frames(frames: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int] = (0,)) -> Graph:
+def from_frames(frames: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
     with _database() as db:
         return build(*tables_of_frames(db, frames), options, encoder, seeds)
 
 
 def from_networkx(
-    graph: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int] = (0,), *, place: str = "the graph"
+    graph: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int], *, place: str = "the graph"
 ) -> Graph:
     roles = {"id": "id", "source": "source", "target": "target"}
     options = options.model_copy(update={key: name for key, name in roles.items() if getattr(options, key) is None})
