@@ -94,6 +94,7 @@ def test(*arguments: str) -> None:
     python("ruff", "check")
     python("ruff", "format", "--check")
     python("mypy")
+    run(VENV_PYTHON.with_name("lint-imports"))
     python("pytest", "--numprocesses=auto", "--maxprocesses=8", "--dist=loadfile", *arguments, OMP_NUM_THREADS="1")
 
 

@@ -8,8 +8,8 @@ import torch
 from matplotlib.figure import Figure
 
 import unimask
+from unimask.diagnostics.learned import similarity
 from unimask.nn.explain import Explanation
-from unimask.studies.diagnostics.learned import similarity
 
 READOUTS, SEEDS = ["last", "concat", "max", "gate"], 3
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unimask.api import load_graph, load_run, predict, run
     from unimask.building import build_backbone, build_mask, build_model
+    from unimask.diagnostics.inspecting import inspect
+    from unimask.diagnostics.network import summary
     from unimask.engine import attend
     from unimask.errors import InputError
     from unimask.masks import Encoding, MaskEncoding, MaskFunction, NodeSet
     from unimask.nn import Activation, Bias, Operation, PairBias, PairScore, Readout, Router, Score, Scored
     from unimask.plugins import load_plugin
     from unimask.studies.comparing import compare
-    from unimask.studies.inspecting import inspect
     from unimask.studies.tuning import tune
     from unimask.tasks import Metric, Task
 
@@ -44,6 +45,7 @@ __all__ = [
     "load_run",
     "predict",
     "run",
+    "summary",
     "tune",
 ]
 
@@ -51,13 +53,14 @@ __all__ = [
 _HOMES = {
     "api": ["load_graph", "load_run", "predict", "run"],
     "building": ["build_backbone", "build_mask", "build_model"],
+    "diagnostics.inspecting": ["inspect"],
+    "diagnostics.network": ["summary"],
     "engine": ["attend"],
     "errors": ["InputError"],
     "masks": ["Encoding", "MaskEncoding", "MaskFunction", "NodeSet"],
     "nn": ["Activation", "Bias", "Operation", "PairBias", "PairScore", "Readout", "Router", "Score", "Scored"],
     "plugins": ["load_plugin"],
     "studies.comparing": ["compare"],
-    "studies.inspecting": ["inspect"],
     "studies.tuning": ["tune"],
     "tasks": ["Metric", "Task"],
 }

@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 from uuid import uuid4
 
 import psutil
@@ -7,17 +8,19 @@ import pytest
 import ray
 
 import unimask
-from tests.studies.tiny import ONE, THREE, graph, untimed
+from tests.studies.tiny import AUTHORS_FILE, ONE, THREE, graph, untimed
 from unimask import InputError
 from unimask.studies import cluster
 
 # The mean router, which notes each model that is built and kills the worker that builds the second.
 PLUGIN = """
-import os, pathlib, signal
+import os, pathlib, signal, torch
 import unimask
 
 class Mortal(unimask.Router, by="mortal"):
     def weights(self, features, experts):
+        if torch.empty(1).is_meta:  # built without weights, for the estimate of memory
+            return {{}}
         with open({notes!r}, "a+") as notes:
             print(os.getpid(), file=notes, flush=True)
         if len(pathlib.Path({notes!r}).read_text().split()) == 2 and os.getpid() != {driver}:
@@ -47,10 +50,13 @@ def test_a_local_ray_stays_local_survives_a_killed_worker_and_gives_the_scores_o
     monkeypatch.setattr(ray, "put", lambda value: shipped.append(value) or put(value))
     mortal = {**THREE, "model": {**THREE["model"], "router": "mortal"}}
     searched = {**ONE, "train": {**ONE["train"], "epochs": 7}, "search": {"train.lr": {"low": 1e-4, "high": 0.1}}}
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "authors.py").write_text(AUTHORS_FILE)
+    authors = f"{tmp_path / 'authors.py'}:FAST"
     before = set(psutil.Process().children(recursive=True))
 
     with cluster.connected("local"):
-        compared = unimask.compare([mortal, ONE], graph(), runs=3, device="cpu", ray="auto")
+        compared = unimask.compare([mortal, ONE, authors], graph(), runs=3, device="cpu", ray="auto")
         assert len(shipped) == 1
         tuned = unimask.tune(searched, graph(), trials=8, device="cpu", ray="auto")
         started = [p for p in set(psutil.Process().children(recursive=True)) - before if p.status() != "zombie"]
@@ -69,7 +75,7 @@ def test_a_local_ray_stays_local_survives_a_killed_worker_and_gives_the_scores_o
 
     builders = notes.read_text().split()
     assert len(builders) == 4 and builders[1] not in builders[2:] and str(os.getpid()) not in builders
-    here = unimask.compare([mortal, ONE], graph(), runs=3, device="cpu")
+    here = unimask.compare([mortal, ONE, authors], graph(), runs=3, device="cpu")
     for theirs, ours in zip(compared.attrs["results"], here.attrs["results"], strict=True):
         assert len(theirs["runs"]) == 3 and untimed(theirs["runs"]) == untimed(ours["runs"])
     assert tuned.equals(unimask.tune(searched, graph(), trials=8, device="cpu"))

@@ -9,7 +9,7 @@ from filelock import FileLock
 from typer.testing import CliRunner
 
 import unimask
-from tests.studies.tiny import ONE, THREE, count_training, graph, thirds, untimed
+from tests.studies.tiny import ONE, THREE, count_training, graph, numbers, tags, thirds, untimed
 from unimask import InputError
 from unimask.cli import app
 from unimask.masks import topology
@@ -26,7 +26,8 @@ def no_page(monkeypatch):
     monkeypatch.setattr("unimask.studies.report.report", lambda results: "")
 
 
-def test_a_cell_equals_the_same_run():
+@pytest.mark.parametrize("graph", [graph, numbers, tags])
+def test_a_cell_equals_the_same_run(graph):
     table = unimask.compare([THREE, ONE], graph(), runs=2, seed=3, device="cpu")
     for config, row in zip([THREE, ONE], table.attrs["results"], strict=True):
         alone = unimask.run(config, graph(), runs=2, seed=3, device="cpu").to_dict()
@@ -34,7 +35,24 @@ def test_a_cell_equals_the_same_run():
         del alone["epoch_seconds"], alone["folder"]
         assert {key: row[key] for key in alone} == alone
     assert table["test"].tolist() == [row["test"]["mean"] for row in table.attrs["results"]]
-    assert table["rank"].sum() == 3 and table["difference"].max() == 0
+    best = table["test"].idxmin() if graph is numbers else table["test"].idxmax()
+    assert table["rank"].sum() == 3 and table["verdict"][best] == "best"
+    assert table["difference"].tolist() == pytest.approx((table["test"] - table["test"][best]).tolist())
+
+
+def test_a_study_over_data_sets_with_different_metrics(tmp_path):
+    on = [graph(), numbers(name="prices"), tags(name="tags")]
+    table = unimask.compare([THREE, ONE], on, runs=2, out=tmp_path)
+    assert table["metric"].tolist()[::2] == ["accuracy", "mae", "roc_auc"]
+    assert table["mean_rank"][0] == pytest.approx(table["rank"][::2].mean())
+    text = (tmp_path / "table.md").read_text()
+    assert "prices: MAE (lower is better), split" in text and "tags: ROC-AUC in %, split" in text
+    assert f"| {table['test'][2]:.1f} ± " in text and 100 < table["test"][2] < 1000
+
+
+def test_a_metric_for_other_labels_is_refused_before_any_run():
+    with pytest.raises(InputError, match="mae does not score"):
+        unimask.compare(ONE, [numbers(), graph(name="classes", metric="mae")])
 
 
 def test_a_second_call_trains_only_what_is_new_or_damaged(tmp_path, monkeypatch, no_page):
@@ -57,6 +75,8 @@ def test_the_key_of_a_cell_follows_all_that_decides_it(monkeypatch):
     changed_graphs = [graph(y=graph().y.roll(1)), graph(x=graph().x + 1), graph(metric="macro_f1")]
     keys = [key(), key(reordered), key(seed=1), key(device=torch.device("cuda")), key(bar=()), key(bar=(0.5,))]
     keys += [key(train={"lr": 0.1}), key(data={"split": {"train": 0.5}}), key(on=graph(splits=thirds()))]
+    changed_graphs += [graph(edge_weight=torch.full((240,), weight)) for weight in (1.0, 2.0)]
+    keys += [key(data={"task": "classification"})]
     keys += [key(on=other) for other in changed_graphs]
     assert key() == key(about="words", device=torch.device("cpu")) == keys[0]
     monkeypatch.setattr(cells, "release_name", lambda: "99")

@@ -6,7 +6,9 @@ from tests import small
 from tests.studies.tiny import ONE, THREE, graph
 from unimask import InputError
 from unimask.config.load import load_config
-from unimask.studies.entries import ablated, changed, entries, swept
+from unimask.studies.ablations import ablated
+from unimask.studies.entries import changed, entries
+from unimask.studies.sweeps import swept
 
 CUSTOMERS = str(Path(__file__).parents[2] / "examples/customers")
 

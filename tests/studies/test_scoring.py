@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tests.studies.tiny import ONE, graph
+from tests.studies.tiny import ONE, graph, numbers
+from unimask.studies import formats
 from unimask.studies.cells import Outcome
 from unimask.studies.entries import entries
 from unimask.studies.scoring import mean_ranks, paired, scored
@@ -25,12 +26,13 @@ def test_the_interval_is_that_of_the_paired_t_test(seed, count):
 
 def outcome(test):
     run = {"val": 0.5, "test": test, "split": "halves", "metrics": {}, "baselines": {}, "parameters": 1}
+    run |= {"seed": 0, "best_epoch": 1, "epochs": 1, "epoch_seconds": 0.01}
     return Outcome(result={"device": "cpu", "runs": [run]}, curves=[(1, 1, 1, 0.5, 0.1, 0.01)])
 
 
-def results(*scores):
+def results(*scores, second=None):
     models = [{**ONE, "name": name} for name in "abc"]
-    rows = entries(models, [graph(name="first"), graph(name="second")])
+    rows = entries(models, [graph(name="first"), second or graph(name="second")])
     outcomes = {entry: dict(enumerate(map(outcome, tests))) for entry, tests in zip(rows, scores, strict=True)}
     return [row | {"trials": 0} for row in scored(outcomes)]
 
@@ -49,3 +51,15 @@ def test_one_seed_or_an_undefined_score_decides_nothing():
     rows = results([0.9], [0.1], [0.5], [None], [None], [None])
     assert [row["verdict"] for row in rows] == ["best", None, None, None, None, None]
     assert "One seed" in tables(rows)[0].notes[0]
+
+
+def test_with_an_error_the_lowest_is_best_in_the_labels_own_units():
+    shares = [0.6, 0.7, 0.8]
+    best, steady, noisy = [1200.0, 1500.0, 1800.0], [2201.0, 2500.0, 2799.0], [1100.0, 1900.0, 1800.0]
+    rows = results(shares, shares, shares, steady, best, noisy, second=numbers(name="second"))
+    assert [row["verdict"] for row in rows[3:]] == ["worse", "best", "tie"]
+    assert [row["rank"] for row in rows[3:]] == pytest.approx([3, 1.5, 1.5])
+    _, second, overview = tables(rows)
+    assert second.rows[0][2:5] == ["2,500 ± 299.0", "3.00", "+1,000 (+997.5, +1,002)"]
+    assert overview.rows[1] == ["b", "70.00 ± 10.00", "1,500 ± 300.0", "1.75"]
+    assert "tie: +100.0 ($-$557.2, +757.2)" in formats.latex([second])

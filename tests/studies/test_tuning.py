@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import unimask
 from tests import small
-from tests.studies.tiny import ONE, THREE, count_training, graph, thirds
+from tests.studies.tiny import ONE, THREE, count_training, graph, numbers, thirds
 from unimask import InputError
 from unimask.cli import app
 from unimask.studies.cells import Outcome
@@ -48,7 +48,7 @@ def test_the_sampler_learns_and_follows_its_seed():
 
     searches = [Search(entries(SEARCHED, graph())[0], seed) for seed in (0, 1)]
     run_searches(Quadratic(), searches, 28, 4)
-    first, second = ([trial.outcome.best[0] for trial in search.trials] for search in searches)
+    first, second = ([trial.outcome.curves[0].val for trial in search.trials] for search in searches)
     assert first != second and np.mean(first[-8:] + second[-8:]) > np.mean(first[:8] + second[:8]) + 0.1
 
 
@@ -71,7 +71,7 @@ def test_every_choice_of_the_mask_search_is_a_model(name):
     choices = {key: values for key, values in search_space(entry, True).items() if ".experts." in key}
     assert {"model.experts.ring", "model.experts.far"} <= set(choices)
     everything = applied(entry.config, {key: next(filter(None, values)) for key, values in choices.items()})
-    assert len(small.model(everything.written(), graph()).scene.architecture.model.experts) == len(choices)
+    assert len(small.model(everything.written(), graph()).binding.architecture.model.experts) == len(choices)
 
 
 def test_mask_search_changes_the_experts_and_keeps_at_least_one():
@@ -109,3 +109,25 @@ def test_the_command_writes_a_config_that_run_accepts(tmp_path, monkeypatch):
     assert summary["best"]["trial"] > 0 and "test" not in json.dumps(summary["trials"])
     assert unimask.run("search/best.yaml").val.mean == summary["best"]["val"]
     assert f"Trial {summary['best']['trial']} (best)" in CliRunner().invoke(app, arguments).stdout
+
+
+def test_with_an_error_the_lowest_trial_is_best_and_the_high_ones_are_pruned():
+    table = unimask.tune(SEARCHED, numbers(), trials=12)
+    assert set(table["state"]) == {"finished", "pruned"}
+    finished, pruned = (table[table["state"] == state] for state in ("finished", "pruned"))
+    assert finished["val"].is_monotonic_increasing and table["val"][0] == table["val"].min() > 10
+    assert pruned["epochs"].min() == 5 and pruned["val"].min() > finished["val"].median()
+    assert unimask.run(table.attrs["config"], numbers()).val.mean == table["val"][0]
+
+
+def test_the_sampler_lowers_an_error():
+    class Valley:
+        def run(self, cells):
+            errors = [(np.log10(cell.config.train.lr) + 2) ** 2 / 4 for cell in cells]
+            return [Outcome(result={"runs": []}, curves=[(1, 1, 1, error, 0, 0)]) for error in errors]
+
+    searches = [Search(entries(SEARCHED, numbers())[0], seed) for seed in (0, 1)]
+    run_searches(Valley(), searches, 28, 4)
+    first, second = ([trial.outcome.curves[0].val for trial in search.trials] for search in searches)
+    assert np.mean(first[-8:] + second[-8:]) < np.mean(first[:8] + second[:8]) - 0.1
+    assert searches[0].best.outcome.curves[0].val == min(first)

@@ -1,4 +1,4 @@
-"""The `inspect` command."""
+"""The commands that look at a model: `inspect` and `summary`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import unimask
-from unimask.cli.base import Data, Device, Json, Overrides, Plugins, app, command, option, print_json
+from unimask.cli.base import ConfigName, Data, Device, Json, Overrides, Plugins, app, command, option, print_json
 
 
 @app.command()
@@ -47,19 +47,33 @@ def inspect(
             out=out,
             device=device,
         ).to_dict()
-        print_json(found) if as_json else _print_summary(found)
+        print_json(found) if as_json else _print_inspection(found)
 
 
-def _print_summary(found: dict[str, Any]) -> None:
-    from unimask.cli.printing import print_table, printable
-    from unimask.studies.diagnostics import tables
+@app.command()
+def summary(
+    config: ConfigName, data: Data = None, overrides: Overrides = None, as_json: Json = False, plugins: Plugins = None
+) -> None:
+    """Print a model's towers, steps, experts, masks, widths and parameters."""
+    with command(plugins):
+        from unimask.cli.printing import print_parts, print_unfolded
+        from unimask.diagnostics.network_tables import shown
+
+        found = unimask.summary(config, data, overrides=overrides)
+        print_json(found) if as_json else print_parts(shown(found), print_unfolded)
+
+
+def _print_inspection(found: dict[str, Any]) -> None:
+    from unimask.cli.printing import print_parts, print_table
+    from unimask.diagnostics import tables
 
     sizes, split = tables.setting(found)
-    parts: list[str | tables.Table] = [f"{tables.title(found)}: {sizes}\n{split}"]
+    parts: list[str | tables.TextTable] = [f"{tables.title(found)}: {sizes}\n{split}"]
     if node := found.get("node"):
         parts += [tables.verdict(node), tables.reading(node, most=3)]
     elif run := found.get("run"):
-        parts += [tables.masks(found), *tables.caveats(found), "\n".join([tables.scoring(run), *tables.smoothing(run)])]
+        scores = "\n".join([tables.scoring(found), *tables.smoothing(run)])
+        parts += [tables.masks(found), *tables.caveats(found), scores]
         parts += [tables.groups(run, "degree"), tables.groups(run, "homophily")]
     else:
         parts += [
@@ -68,9 +82,4 @@ def _print_summary(found: dict[str, Any]) -> None:
             tables.regions(found, short=True),
             *tables.training(found),
         ]
-    for number, part in enumerate(parts):
-        print(end="\n" * bool(number))
-        if isinstance(part, str):
-            print(printable(part))
-        else:
-            print_table(list(map(printable, part.headings)), part.rows, part.text_columns)
+    print_parts(parts, print_table)

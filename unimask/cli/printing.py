@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 if TYPE_CHECKING:
+    from unimask.diagnostics.tables import TextTable
     from unimask.tasks import Metric
     from unimask.training.loop import Trainer
     from unimask.training.results import Result, Spread
@@ -42,7 +43,8 @@ class _Say(logging.Handler):
 @contextmanager
 def messages() -> Iterator[None]:
     """Show what the package logs."""
-    log, handler = logging.getLogger("unimask"), _Say()
+    log = logging.getLogger("unimask")
+    handler = _Say()
     level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -76,10 +78,32 @@ def print_table(headings: list[str], rows: Iterable[Iterable[object]], text_colu
     """The first columns are text, and the others figures."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, heading in enumerate(headings):
-        table.add_column(heading, justify="left" if index < text_columns else "right", overflow="fold")
+        table.add_column(printable(heading), justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
     _console().print(table)
+
+
+def print_unfolded(headings: list[str], rows: list[list[str]], text_columns: int = 1) -> None:
+    """A figure folded over two lines is misread, so this table is as wide as it needs to be."""
+    lines = [[printable(cell).replace("\n", " ") for cell in line] for line in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        texts = map(str.ljust, line[:text_columns], widths)
+        figures = map(str.rjust, line[text_columns:], widths[text_columns:])
+        print("  ".join([*texts, *figures]).rstrip())
+
+
+def print_parts(parts: "list[str | TextTable]", show_table: Callable[..., None]) -> None:
+    """Paragraphs and tables, with an empty line between each two."""
+    for number, part in enumerate(parts):
+        if number:
+            print()
+        if isinstance(part, str):
+            print(printable(part))
+        else:
+            show_table(*part)
 
 
 def _shown(metric: "Metric", score: "Spread | None", runs: int) -> str:
@@ -96,7 +120,11 @@ def print_result(result: "Result") -> None:
     encoder = result.trained.encoder
     labels = f"{result.classes} classes" if result.classes else f"predicting {', '.join(encoder.targets)}"
     sizes = f"{result.nodes:,} nodes, {result.edges:,} edges, {result.features:,} features, {labels}"
-    units = "Scores in %" if metric.is_share else "Errors in the label's own units"
+    units = "Scores" if metric.higher_is_better else "Errors"
+    if metric.is_share:
+        units += " in %"
+    elif result.label_type == "number" and not metric.higher_is_better:
+        units += " in the label's own units"
     print(printable(f"{result.model} on {result.data}: {sizes}"))
     print(printable(f"Split: {result.split}. {units}, over {runs} {'runs' if runs > 1 else 'run'}.\n"))
 

@@ -37,7 +37,10 @@ _MOST_TRIALS_SHOWN = 3
 @app.command()
 def compare(
     configs: Annotated[
-        list[str], typer.Argument(metavar="CONFIG...", help="YAML files, or names from `unimask list`.")
+        list[str],
+        typer.Argument(
+            metavar="CONFIG...", help="YAML files, names from `unimask list`, or FILE.py:NAME for a module."
+        ),
     ],
     data: Annotated[
         list[str] | None, option("--data", metavar="DATA", help="A graph, as for `run`. May be repeated.")
@@ -84,7 +87,8 @@ def compare(
                 _print(*table)
         say(f"The tables and report.html are in {folder}")
         if failed := sum(len(row["failures"]) for row in results):
-            say(f"Error: {failed} run{'s' * (failed > 1)} failed. With --out {folder}, the others are not repeated.")
+            runs_failed = "1 run" if failed == 1 else f"{failed} runs"
+            say(f"Error: {runs_failed} failed. With --out {folder}, the others are not repeated.")
     raise typer.Exit(1 if failed else 0)
 
 
@@ -121,7 +125,8 @@ def tune(
                 out=folder,
             )
         print_json(table.attrs["summary"]) if as_json else _print_search(table.attrs["summary"])
-        say(f"To score it on the test nodes: unimask run {folder / 'best.yaml'}" + f" --seed {seed}" * bool(seed))
+        with_seed = f" --seed {seed}" if seed else ""
+        say(f"To score it on the test nodes: unimask run {folder / 'best.yaml'}{with_seed}")
 
 
 @contextmanager
@@ -134,20 +139,16 @@ def _working_in(out: Path | None, name: str, config: str | None = None) -> Itera
 
 
 def _print_search(summary: dict[str, Any]) -> None:
-
-    from unimask.studies.entries import as_typed
+    from unimask.studies.resolving import as_typed
+    from unimask.studies.tables import titled
+    from unimask.studies.tuning import best_first
     from unimask.tasks import Metric
 
-    trials, best = summary["trials"], summary["best"]
-    states = [trial["state"] for trial in trials]
-    others = sorted((t for t in trials if t["state"] == "finished" and t != best), key=lambda trial: -trial["val"])
-    shown = [best, *others[: _MOST_TRIALS_SHOWN - 1]]
-    rows = [
-        [
-            f"Validation {Metric.pick(summary['metric']).title}, %",
-            *(Metric.pick(summary["metric"]).show(trial["val"]) for trial in shown),
-        ]
-    ]
+    metric = Metric.pick(summary["metric"])
+    best = summary["best"]
+    states = [trial["state"] for trial in summary["trials"]]
+    shown = [trial for trial in best_first(summary) if trial["state"] == "finished"][:_MOST_TRIALS_SHOWN]
+    rows = [[f"Validation {titled(metric)}", *(metric.show(trial["val"]) for trial in shown)]]
     rows += [[key, *(as_typed(trial["values"][key]) for trial in shown)] for key in best["values"]]
     _print(
         f"{summary['model']} on {summary['data']}, split: {summary['split']}, seed {summary['seed']}",
@@ -158,13 +159,8 @@ def _print_search(summary: dict[str, Any]) -> None:
 
 
 def _print(title: str, headings: list[str], rows: list[list[str]], notes: list[str]) -> None:
-    """A figure folded over two lines is misread, so a table is as wide as it needs to be."""
-    from unimask.cli.printing import printable
+    from unimask.cli.printing import print_unfolded, printable
 
-    lines = [[printable(cell).replace("\n", " ") for cell in line] for line in (headings, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
     print(printable(title), end="\n\n")
-    for name, *figures in lines:
-        print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), sep="  ")
+    print_unfolded(headings, rows)
     print("", *map(printable, notes), "", sep="\n")

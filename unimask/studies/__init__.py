@@ -1,1 +1,1 @@
-"""Work across runs: comparisons, tuning, diagnostics and their reports."""
+"""Work across runs: `compare`, `tune` and their reports."""

@@ -5,46 +5,68 @@ import json
 import logging
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from importlib.metadata import version
 from typing import Any
 
 import torch
 from pydantic import BaseModel
 
-import unimask
 from unimask import origins
 from unimask.config.options import Config
 from unimask.data import Graph
 from unimask.errors import InputError
 from unimask.masks.partitions import partitioner
 from unimask.options import Component
-from unimask.plugins import used_by
+from unimask.plugins import loaded, used_by
+from unimask.studies.modules import OwnModule
 from unimask.studies.peaks import Peak
+from unimask.tasks import Metric
+from unimask.tasks.signatures import Factory
+from unimask.training.identity import run_identity
 from unimask.training.loop import Epoch, Trainer
 from unimask.training.runs import train
+
+Bar = tuple[float, ...]
+"""For each epoch, the merit below which a trial is pruned: see `Metric.merit`. The last holds for all later ones."""
 
 
 @dataclass(frozen=True)
 class Cell:
+    """All that one run of a study needs."""
+
     label: str
     """For messages."""
     config: Config
     graph: Graph
     seed: int
-    bar: tuple[float, ...] | None = None
-    """Makes it a trial, which reads no test label and is pruned if its best score so far is below its epoch's entry."""
+    bar: Bar | None = None
+    """Makes it a trial, which reads no test label."""
+    module: OwnModule | None = None
+
+    @property
+    def metric(self) -> Metric:
+        return Metric.pick(self.graph.metric)
+
+    @property
+    def factory(self) -> Factory | None:
+        return self.module.factory if self.module else None
 
     def key(self, device: torch.device) -> str:
-        """A hash of all that decides the outcome. Files may move, so the graph counts by its content."""
-        graph = self.graph
-        content = self.config.model_dump(mode="json", exclude={"name", "about", "differs", "search"})
-        content["data"] = content["data"]["split"], graph.fingerprint, graph.metric, graph.own
-        text = json.dumps(content)  # Unsorted, since the router takes the experts in turn.
-        identity = text, self.seed, self.bar, device.type, partitioner(), self._code()
-        return hashlib.sha256(repr(identity).encode()).hexdigest()
+        """A hash of all that decides the outcome."""
+        identity = {
+            "run": run_identity(self.config, self.graph, self.seed),
+            "has baselines": self.graph.own,
+            "module": (self.module.identity, self.graph.lists_both_ways) if self.module else None,
+            "bar": self.bar,
+            "device": device.type,
+            "partitioner": partitioner(),
+            "code": self._code(),
+        }
+        return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 
     def plugins(self) -> list[type[Component]]:
-        return used_by(self.config)
+        """Those that it may use. A user's module could name any."""
+        return loaded() if self.module else used_by(self.config)
 
     def _code(self) -> list[tuple[str, str]]:
         """Each source as it was imported and as it is now: after an edit, a live process may run some of each."""
@@ -63,24 +85,32 @@ class Outcome(BaseModel):
     peak_memory_mb: float | None = None
 
     @property
-    def best(self) -> tuple[float, float]:
-        """Orders outcomes as training orders epochs: by the validation score, then by the validation loss."""
-        return max((epoch.val, -epoch.val_loss) for epoch in self.curves)
+    def state(self) -> str:
+        if self.error:
+            return "failed"
+        return "finished" if self.result else "pruned"
 
-    def __str__(self) -> str:
+    def best(self, metric: Metric) -> Epoch:
+        """The epoch that training keeps."""
+        return max(self.curves, key=lambda epoch: epoch.merit(metric))
+
+    def describe(self, metric: Metric) -> str:
         if self.error:
             return f"failed: {self.error}"
+        val = f"val {metric.say(self.best(metric).val)}"
         if not self.result:
-            return f"val {self.best[0]:.2%}, pruned at epoch {len(self.curves)}"
+            return f"{val}, pruned at epoch {len(self.curves)}"
         test = self.result["test"]
-        return f"val {self.best[0]:.2%}" + (f", test {test['mean']:.2%}" if test else "")
+        return f"{val}, test {metric.say(test['mean'])}" if test else val
 
 
 class _Pruned(Exception):
-    pass
+    """Ends a trial that has fallen below its bar."""
 
 
-def run_cell(config: Config, graph: Graph, seed: int, bar: tuple[float, ...] | None, device: torch.device) -> Outcome:
+def run_cell(
+    config: Config, graph: Graph, seed: int, bar: Bar | None, device: torch.device, factory: Factory | None = None
+) -> Outcome:
     """Whatever goes wrong becomes the outcome, so that no other cell is lost."""
     outcome = Outcome()
     peak = Peak(device)
@@ -88,8 +118,10 @@ def run_cell(config: Config, graph: Graph, seed: int, bar: tuple[float, ...] | N
     def on_epoch(trainer: Trainer) -> None:
         outcome.curves = trainer.curves
         peak(trainer)
-        if bar and trainer.best and not trainer.finished and trainer.best.val < bar[: len(trainer.curves)][-1]:
-            raise _Pruned
+        if bar and trainer.best and not trainer.finished:
+            least = bar[min(len(trainer.curves), len(bar)) - 1]
+            if trainer.metric.merit(trainer.best.val) < least:
+                raise _Pruned
 
     log = logging.getLogger(train.__module__)
     level = log.level
@@ -97,7 +129,9 @@ def run_cell(config: Config, graph: Graph, seed: int, bar: tuple[float, ...] | N
     try:
         with peak:
             seeds = range(seed, seed + 1)
-            outcome.result = train(config, graph, seeds, device, on_epoch=on_epoch, test=bar is None).to_dict()
+            outcome.result = train(
+                config, graph, seeds, device, on_epoch=on_epoch, test=bar is None, module=factory
+            ).to_dict()
     except _Pruned:
         pass
     except Exception as error:
@@ -109,11 +143,7 @@ def run_cell(config: Config, graph: Graph, seed: int, bar: tuple[float, ...] | N
     return outcome
 
 
-def file_of(member: type[Component]) -> Path | None:
-    return member.defined_in().file
-
-
 @cache
 def release_name() -> str:
     """The version, and the source that this process imported."""
-    return f"{unimask.__version__}+{origins.PACKAGE_DIGEST_AT_IMPORT[:12]}"
+    return f"{version('unimask')}+{origins.PACKAGE_DIGEST_AT_IMPORT[:12]}"

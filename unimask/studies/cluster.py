@@ -3,13 +3,15 @@
 import logging
 import os
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -19,11 +21,14 @@ from unimask.config.options import Config
 from unimask.data import Graph
 from unimask.errors import InputError
 from unimask.plugins import load_installed, load_plugin
-from unimask.studies.cells import Cell, Outcome, file_of, release_name, run_cell
+from unimask.studies.cells import Bar, Cell, Outcome, release_name, run_cell
+from unimask.studies.digests import own_modules
+from unimask.tasks.signatures import Factory
 from unimask.training.devices import pick_device
 
 try:
     import ray
+    from ray import cloudpickle
 except ModuleNotFoundError:
     raise InputError("--ray: needs Ray. Install it with: pip install ray") from None
 
@@ -87,15 +92,65 @@ def _join(address: str, options: dict[str, Any]) -> None:
         raise InputError(f"--ray {address}: no Ray is there: {str(error).rstrip('.')}. {fix}") from None
 
 
+class _Order(NamedTuple):
+    """A cell as it travels to a worker."""
+
+    config: dict[str, Any]
+    graph: Any  # a reference. As an argument of its own, Ray would unpack a new copy for every task
+    seed: int
+    bar: Bar | None
+    device: torch.device
+    threads: int
+    plugins: list[bytes]
+    module: "_Packed | None"
+    release: str
+
+
+class _Packed(NamedTuple):
+    """A factory with the user's code that it needs, as it is loaded here. A worker needs none of those files."""
+
+    pickled: bytes
+    module_names: list[str]
+
+    @classmethod
+    def of(cls, factory: Factory, label: str) -> "_Packed":
+        modules = [module for module in own_modules() if sys.modules.get(module.__name__) is module]
+        modules = list(dict.fromkeys(modules))
+        with ExitStack() as stack:
+            for module in modules:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            try:
+                return cls(cloudpickle.dumps(factory), [module.__name__ for module in modules])
+            except Exception as error:
+                raise InputError(
+                    f"--ray: {label}: its factory cannot be sent to a worker: {error}. Make that value inside it."
+                ) from error
+
+    @contextmanager
+    def unpacked(self) -> Iterator[Factory]:
+        """PyG looks up the module of each layer's class, so empty ones stand in for those that are not here."""
+        missing = [name for name in self.module_names if name not in sys.modules]
+        sys.modules.update({name: ModuleType(name) for name in missing})
+        try:
+            yield cloudpickle.loads(self.pickled)
+        finally:
+            for name in missing:
+                del sys.modules[name]
+
+
 class Cluster:
     """Runs cells on the Ray that this process is connected to."""
 
     def __init__(self, device: str | torch.device) -> None:
-        self.device, self._shipped = _device(str(device)), dict[Graph, Any]()
+        self.device = _device(str(device))
+        self._shipped: dict[Graph, Any] = {}
+        self._factories: dict[str, _Packed] = {}
         # Sums split over other threads round differently, so a worker takes as many as a run here would.
         self.threads = torch.get_num_threads()
         cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        each, on_gpu = min(self.threads, max(cores) or self.threads), self.device.type == "cuda"
+        each = min(self.threads, max(cores) or self.threads)
+        on_gpu = self.device.type == "cuda"
         needs = {"num_cpus": 1, "num_gpus": 1} if on_gpu else {"num_cpus": each}
         self._task = ray.remote(max_retries=RETRIES, max_calls=0, **needs)(_work)  # type: ignore[call-overload]
         if not on_gpu:
@@ -120,11 +175,27 @@ class Cluster:
     def _submit(self, cell: Cell, device: torch.device) -> Any:
         if cell.graph not in self._shipped:
             self._shipped[cell.graph] = ray.put(cell.graph)
-        files = [file_of(member) for member in cell.plugins() if member.__module__.startswith("unimask_plugin_")]
-        plugins = [file.read_bytes() for file in files if file]
-        graph = (self._shipped[cell.graph],)  # Wrapped, or Ray would unpack a new copy for every task.
-        config = cell.config.written()
-        return self._task.remote(config, graph, cell.seed, cell.bar, device, self.threads, plugins, release_name())
+        from_files = [member for member in cell.plugins() if member.__module__.startswith("unimask_plugin_")]
+        files = [member.defined_in().file for member in from_files]
+        order = _Order(
+            config=cell.config.written(),
+            graph=self._shipped[cell.graph],
+            seed=cell.seed,
+            bar=cell.bar,
+            device=device,
+            threads=self.threads,
+            plugins=[file.read_bytes() for file in files if file],
+            module=self._packed(cell),
+            release=release_name(),
+        )
+        return self._task.remote(order)
+
+    def _packed(self, cell: Cell) -> _Packed | None:
+        if cell.module is None:
+            return None
+        if cell.module.identity not in self._factories:
+            self._factories[cell.module.identity] = _Packed.of(cell.module.factory, cell.label)
+        return self._factories[cell.module.identity]
 
 
 def _device(name: str) -> torch.device:
@@ -139,23 +210,17 @@ def _device(name: str) -> torch.device:
     return pick_device(name)
 
 
-def _work(
-    config: dict[str, Any],
-    graph: tuple[Any],
-    seed: int,
-    bar: tuple[float, ...] | None,
-    device: torch.device,
-    threads: int,
-    plugins: list[bytes],
-    release: str,
-) -> Outcome:
-    if release != release_name():
-        return Outcome(error=f"a worker has unimask {release_name()}, not {release}. Install one version everywhere.")
-    torch.set_num_threads(threads)
+def _work(order: _Order) -> Outcome:
+    if order.release != release_name():
+        cause = f"a worker has unimask {release_name()}, not {order.release}"
+        return Outcome(error=f"{cause}. Install one version everywhere.")
+    torch.set_num_threads(order.threads)
     load_installed()
-    for source in plugins:
+    for source in order.plugins:
         _load(source)
-    return run_cell(Config.model_validate(config), _fetch(*graph), seed, bar, device)
+    config = Config.model_validate(order.config)
+    with order.module.unpacked() if order.module else nullcontext() as factory:
+        return run_cell(config, _fetch(order.graph), order.seed, order.bar, order.device, factory)
 
 
 @cache

@@ -1,8 +1,8 @@
-"""`compare`: configs x data sets x seeds, all on the same splits."""
+"""`compare`: models x data sets x seeds, all on the same splits."""
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +10,16 @@ import torch
 
 from unimask.config.files import Overrides
 from unimask.config.reading import to_yaml
-from unimask.data import check_trainable, split
+from unimask.data import split
 from unimask.errors import InputError
 from unimask.studies import formats
+from unimask.studies.ablations import ablated
 from unimask.studies.cells import Cell, Outcome
-from unimask.studies.entries import Entry, Sweep, ablated, entries, swept
+from unimask.studies.entries import Entry, entries
 from unimask.studies.scoring import Row, scored
 from unimask.studies.searching import AT_ONCE, Search, check_budget, run_searches
 from unimask.studies.study import Study, open_study
+from unimask.studies.sweeps import Sweep, swept
 from unimask.studies.tables import runs_frame, summary_frame, tables
 from unimask.studies.tuning import runnable
 from unimask.training.runs import seed_range
@@ -28,11 +30,9 @@ if TYPE_CHECKING:
 FILES = ("compare.json", "table.csv", "runs.csv", "table.md", "table.tex", "report.html")
 MAX_RUNS = 1_000_000
 
-ConfigLike = str | Path | Mapping[str, Any]
-
 
 def compare(
-    configs: ConfigLike | Sequence[ConfigLike],
+    configs: Any,
     data: Any = None,
     *,
     overrides: Overrides = None,
@@ -48,17 +48,23 @@ def compare(
 ) -> "DataFrame":
     """A row per model and data set. `data` is one graph or a list. `attrs["results"]` is what `--json` prints.
 
+    `configs` is a model, a list of them, or a dict of them by name. A model is a config, a factory of your own
+    `nn.Module`, or `{"module": factory, "train": {...}}`.
+
     A run that fails is named in the column `error`, and stops no other. Nothing is written unless `out` is given.
     """
     seeds = seed_range(seed, runs)
     if tune is not None:
         check_budget(tune, at_once, "--tune")
-    rows = swept(entries(configs, data, overrides), sweep)
+    rows = entries(configs, data, overrides)
+    for entry in {entry.data: entry for entry in rows}.values():
+        entry.check_data(seed)
+    if out is not None:
+        rows = [_recognisable(entry, seed) for entry in rows]
+    rows = swept(rows, sweep)
     rows = ablated(rows) if ablate else rows
     if (size := len(rows) * len(seeds)) > MAX_RUNS:
         raise InputError(f"--runs: the study would have {size:,} runs, and the limit is {MAX_RUNS:,}. Ask for fewer.")
-    for entry in {entry.data: entry for entry in rows}.values():
-        check_trainable(entry.graph, split(entry.graph, entry.config.data, seed))
     searches = _searches(rows, seeds) if tune else {}
 
     with open_study(out, FILES, device, ray) as study:
@@ -74,6 +80,12 @@ def compare(
     return table
 
 
+def _recognisable(entry: Entry, seed: int) -> Entry:
+    if entry.module is None:
+        return entry
+    return replace(entry, module=entry.module.recognisable(entry.config, entry.graph, seed))
+
+
 def _searches(rows: list[Entry], seeds: range) -> dict[tuple[Entry, int], Search]:
     """One for each split, as the nodes that one split tunes on are test nodes of another."""
     by_split: dict[tuple[Entry, bytes], Search] = {}
@@ -81,7 +93,8 @@ def _searches(rows: list[Entry], seeds: range) -> dict[tuple[Entry, int], Search
     for entry in rows:
         for seed in seeds:
             masks = torch.stack(split(entry.graph, entry.config.data, seed)[:3])
-            if (key := (entry, hashlib.sha256(masks.numpy().data).digest())) not in by_split:
+            key = entry, hashlib.sha256(masks.numpy().data).digest()
+            if key not in by_split:
                 by_split[key] = Search(entry, seed)
             searches[entry, seed] = by_split[key]
     return searches
@@ -90,22 +103,29 @@ def _searches(rows: list[Entry], seeds: range) -> dict[tuple[Entry, int], Search
 def _train(
     study: Study, rows: list[Entry], seeds: range, searches: dict[tuple[Entry, int], Search]
 ) -> dict[Entry, dict[int, Outcome]]:
-    cells, outcomes = {}, {}
+    cells = {}
+    outcomes = {}
     for entry in rows:
         for seed in seeds:
-            search = searches.get((entry, seed))
-            if config := (search.best and search.best.config) if search else entry.config:
-                cells[entry, seed] = Cell(f"{entry.name} on {entry.data}, seed {seed}", config, entry.graph, seed)
-            elif search:
-                outcomes[entry, seed] = Outcome(error=f"every trial failed. The first {search.trials[0].outcome}")
+            config = entry.config
+            if search := searches.get((entry, seed)):
+                if not (search.best and search.best.config):
+                    outcomes[entry, seed] = Outcome(error=f"every trial failed. The first: {search.first_error}")
+                    continue
+                config = search.best.config
+            label = f"{entry.name} on {entry.data}, seed {seed}"
+            cells[entry, seed] = Cell(label, config, entry.graph, seed, module=entry.module)
     outcomes |= zip(cells, study.run(list(cells.values())), strict=True)
     return {entry: {seed: outcomes[entry, seed] for seed in seeds} for entry in rows}
 
 
 def _keep_choice(study: Study, search: Search) -> dict[str, Any]:
     assert search.best and search.best.config
+    if search.entry.module:  # no file can hold it
+        return {"values": search.best.values, "config": None}
     text = to_yaml(runnable(search.best.config))
-    study.save(name := f"tuned/{hashlib.sha256(text.encode()).hexdigest()[:12]}.yaml", text)
+    name = f"tuned/{hashlib.sha256(text.encode()).hexdigest()[:12]}.yaml"
+    study.save(name, text)
     return {"values": search.best.values, "config": str(study.folder / name) if study.folder else None}
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from unimask.studies.entries import as_typed
+from unimask.studies.resolving import as_typed
 from unimask.training.predictions import as_text
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ _LATEX = {
 }
 
 
-class Table(NamedTuple):
-    """Text as people read it. The first column holds names, and the others figures."""
+class ScoreTable(NamedTuple):
+    """A comparison as people read it. The first column holds names, and the others figures."""
 
     title: str
     headings: list[str]
@@ -39,7 +39,7 @@ def csv(frame: "DataFrame") -> str:
     return safe.to_csv(header=[as_text(name) for name in frame.columns], index=False, lineterminator="\r\n")
 
 
-def markdown(tables: list[Table]) -> str:
+def markdown(tables: list[ScoreTable]) -> str:
     def text(cell: str) -> str:
         """`@`, `://` and `www.` would become links."""
         return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", _one_line(cell))
@@ -51,13 +51,13 @@ def markdown(tables: list[Table]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def latex(tables: list[Table]) -> str:
+def latex(tables: list[ScoreTable]) -> str:
     def text(cell: str) -> str:
         return _one_line(cell).translate(str.maketrans(_LATEX))
 
     def line(cells: list[str]) -> str:
         name, *figures = map(text, cells)
-        return " & ".join([name, *(re.sub(r"-(?=\d+\.\d)", "$-$", figure) for figure in figures)]) + r" \\"
+        return " & ".join([name, *(re.sub(r"-(?=\d)", "$-$", figure) for figure in figures)]) + r" \\"
 
     lines = [r"% Needs \usepackage{booktabs}"]
     for title, headings, rows, notes in tables:

@@ -11,7 +11,8 @@ import torch
 from unimask.engine import release
 from unimask.training.loop import Trainer
 
-_RESET, _STATUS = Path("/proc/self/clear_refs"), Path("/proc/self/status")
+_RESET = Path("/proc/self/clear_refs")
+_STATUS = Path("/proc/self/status")
 
 
 class Peak:
@@ -21,7 +22,8 @@ class Peak:
     """
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.on_gpu = device, device.type == "cuda"
+        self.device = device
+        self.on_gpu = device.type == "cuda"
         self.knowable = self.on_gpu or os.access(_RESET, os.W_OK)
         self.highest: int | None = None
         self.megabytes: float | None = None

@@ -16,7 +16,7 @@ import numpy as np
 
 from unimask.config.options import Config
 from unimask.errors import InputError
-from unimask.studies.cells import Cell, Outcome
+from unimask.studies.cells import Bar, Cell, Outcome
 from unimask.studies.entries import Entry, blaming
 from unimask.studies.space import applied, search_space, suggest, value_of
 from unimask.studies.study import Study
@@ -31,6 +31,8 @@ LEAST_EPOCHS = 5
 
 @dataclass
 class Trial:
+    """One choice of values, and how it did."""
+
     number: int
     values: dict[str, Any]
     asked: Any = None
@@ -40,10 +42,13 @@ class Trial:
 
 
 class Search:
-    """For one entry, on the split of one seed."""
+    """The trials of one entry, on the split of one seed. It raises their merit, so it lowers an error."""
 
     def __init__(self, entry: Entry, seed: int, masks: bool = False) -> None:
-        self.entry, self.seed, self.space = entry, seed, search_space(entry, masks)
+        self.entry = entry
+        self.seed = seed
+        self.metric = entry.metric
+        self.space = search_space(entry, masks)
         self.trials: list[Trial] = []
         with _optuna() as optuna:
             sampler = optuna.samplers.TPESampler(
@@ -55,24 +60,28 @@ class Search:
     def best(self) -> Trial | None:
         """The finished trial with the best validation score; of equals, the first."""
         finished = self._finished()
-        return max(finished, key=lambda pair: pair[1].best)[0] if finished else None
+        if not finished:
+            return None
+        trial, _ = max(finished, key=lambda pair: pair[1].best(self.metric).merit(self.metric))
+        return trial
+
+    @property
+    def first_error(self) -> str | None:
+        return next((trial.outcome.error for trial in self.trials if trial.outcome and trial.outcome.error), None)
 
     def ask(self, count: int) -> list[tuple[Trial, Cell]]:
         """New trials. One whose values make no valid config fails here, and gets no cell."""
-        entry, bar, asked = self.entry, self._bar(), []
-        for number in range(len(self.trials), len(self.trials) + count):
-            label = f"{entry.name} on {entry.data}, seed {self.seed}, trial {number}"
-            if number == 0 and not entry.config.search:
-                values = {key: value_of(entry.config, key) for key in self.space}
-                self.trials.append(trial := Trial(number, values, config=entry.config))
-            else:
-                with _optuna():
-                    theirs = self._optuna.ask()
-                    self.trials.append(trial := Trial(number, suggest(self.space, theirs, entry.config), theirs))
+        entry = self.entry
+        bar = self._bar()
+        asked = []
+        for _ in range(count):
+            trial = self._next_trial()
+            self.trials.append(trial)
+            label = f"{entry.name} on {entry.data}, seed {self.seed}, trial {trial.number}"
             try:
                 with blaming("search"):
                     trial.config = trial.config or applied(entry.config, trial.values)
-                asked.append((trial, Cell(label, trial.config, entry.graph, self.seed, bar)))
+                asked.append((trial, Cell(label, trial.config, entry.graph, self.seed, bar, entry.module)))
             except InputError as error:
                 log.warning(f"{label}: failed: {error}")
                 self.tell(trial, Outcome(error=str(error)))
@@ -83,26 +92,37 @@ class Search:
         if trial.asked is None:
             return
         with _optuna() as optuna:
-            if outcome.result:
-                self._optuna.tell(trial.asked, outcome.best[0])
-                return
             if not outcome.error:
-                trial.asked.report(outcome.best[0], len(outcome.curves))
+                merit = self.metric.merit(outcome.best(self.metric).val)
+                if outcome.result:
+                    self._optuna.tell(trial.asked, merit)
+                    return
+                trial.asked.report(merit, len(outcome.curves))
             # TPE learns nothing from a FAIL, and would go on trying the learning rates that diverge.
             self._optuna.tell(trial.asked, state=optuna.trial.TrialState.PRUNED)
+
+    def _next_trial(self) -> Trial:
+        config = self.entry.config
+        number = len(self.trials)
+        if number == 0 and not config.search:
+            return Trial(number, {key: value_of(config, key) for key in self.space}, config=config)
+        with _optuna():
+            asked = self._optuna.ask()
+            return Trial(number, suggest(self.space, asked, config), asked)
 
     def _finished(self) -> list[tuple[Trial, Outcome]]:
         return [(trial, trial.outcome) for trial in self.trials if trial.outcome and trial.outcome.result]
 
-    def _bar(self) -> tuple[float, ...]:
+    def _bar(self) -> Bar:
         """The median rule. It travels with a cell, since a worker cannot reach Optuna's pruner."""
-        curves = [[epoch.val for epoch in outcome.curves] for _, outcome in self._finished()]
+        curves = [[self.metric.merit(epoch.val) for epoch in outcome.curves] for _, outcome in self._finished()]
         if len(curves) < FINISHED_BEFORE_PRUNING:
             return ()
         lengths = [len(curve) for curve in curves]
-        padded = [np.pad(curve, (0, max(lengths) - len(curve))) for curve in curves]
+        padded = [np.pad(curve, (0, max(lengths) - len(curve)), mode="edge") for curve in curves]
         bar = np.median(np.maximum.accumulate(padded, axis=1), axis=0)
-        bar[: max(int(np.median(lengths)) // 4, LEAST_EPOCHS) - 1] = 0  # Slow starters get time.
+        first_judged = max(int(np.median(lengths)) // 4, LEAST_EPOCHS)  # Slow starters get time.
+        bar[: first_judged - 1] = -np.inf
         return tuple(bar.tolist())
 
 

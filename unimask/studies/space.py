@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from unimask.config.merge import Tree
+from unimask.config.merge import VARIANTS, Tree
 from unimask.config.mistakes import UnknownKey, validated
 from unimask.config.options import Config, Range
 from unimask.config.reading import Place
 from unimask.errors import InputError
 from unimask.masks import Metis
+from unimask.studies.contestants import is_of_the_network
 from unimask.studies.entries import Entry, blaming, changed
 
 if TYPE_CHECKING:
@@ -26,13 +27,20 @@ CANDIDATES = {
 }
 """The experts that mask search may add, each with the masks that it may have. All stay sparse or factored."""
 _EXPERTS = "model.experts."
+_TRAINING: Space = {"train.lr": Range(low=2e-4, high=3e-2, log=True), "train.weight_decay": [0.0, 5e-5, 5e-4, 5e-3]}
 
 
 def search_space(entry: Entry, masks: bool) -> Space:
     """The config's `search:` section or else the default space, with the experts if asked, less the fixed keys."""
     config = entry.config
-    space = dict(_written(config, config.search)) or _default(config)
-    space = (_experts(config) if masks else {}) | space
+    space = dict(_written(config, config.search))
+    if entry.module:
+        for key in filter(is_of_the_network, space):
+            raise InputError(f"{entry.name}: search.{key}: a module has only the keys of training. Remove this one.")
+    if not space:
+        space = _TRAINING if entry.module else _TRAINING | _of_network(config)
+    if masks:
+        space = _experts(config) | space
     free = {key: values for key, values in space.items() if not any(_overlap(key, other) for other in entry.fixed)}
     if not free:
         raise InputError(f"{entry.name}: every key of its search space is fixed: {', '.join(space)}. Leave one unset.")
@@ -46,8 +54,8 @@ def suggest(space: Space, trial: "Trial", config: Config) -> dict[str, Any]:
         if isinstance(allowed, list):  # Optuna's own choices cannot be lists or mappings.
             values[key] = allowed[trial.suggest_categorical(key, range(len(allowed)))]
         elif allowed.whole and not isinstance(value_of(config, key), float):
-            low, high, step = int(allowed.low), int(allowed.high), int(allowed.step or 1)
-            values[key] = trial.suggest_int(key, low, high, step=step, log=allowed.log)
+            step = int(allowed.step or 1)
+            values[key] = trial.suggest_int(key, int(allowed.low), int(allowed.high), step=step, log=allowed.log)
         else:
             value = trial.suggest_float(key, allowed.low, allowed.high, step=allowed.step, log=allowed.log)
             values[key] = min(max(float(f"{value:.{12 if allowed.step else 3}g}"), allowed.low), allowed.high)
@@ -93,16 +101,15 @@ def _overlap(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
-def _default(config: Config) -> Space:
+def _of_network(config: Config) -> Space:
     """Sizes are searched around the config's own, since models differ in what a layer is and costs."""
     model = config.model
     experts = [e for tower in config.towers().values() for step in tower.steps.values() for e in step.experts.values()]
     halves = all(model.width % (2 * (expert.heads if expert.score.has_heads else 1)) == 0 for expert in experts)
+    narrower = [model.width // 2] if halves else []
     space: Space = {
-        "train.lr": Range(low=2e-4, high=3e-2, log=True),
-        "train.weight_decay": [0.0, 5e-5, 5e-4, 5e-3],
         "model.dropout": Range(low=0, high=0.8, step=0.1),
-        "model.width": [*[model.width // 2] * halves, model.width, 2 * model.width],
+        "model.width": [*narrower, model.width, 2 * model.width],
         "model.layers": Range(low=max(model.layers - 2, 1), high=model.layers + 2),
     }
     if any(expert.score.normalise == "softmax" for expert in experts):
@@ -115,7 +122,8 @@ def _default(config: Config) -> Space:
 
 def _experts(config: Config) -> Space:
     """Each expert may go, and each candidate that the config lacks may come."""
-    algebra, own = config.algebra(), config.model.experts
+    algebra = config.algebra()
+    own = config.model.experts
     present = {algebra.term(kind).text for expert in own.values() for kind in expert.kinds}
     space: Space = {_EXPERTS + name: [value_of(config, _EXPERTS + name), None] for name in own}
     for name, masks in CANDIDATES.items():
@@ -138,7 +146,7 @@ def _written(config: Config, section: Mapping[str, Any], above: str = "") -> Ite
         if isinstance(given, dict) and given and given.keys().isdisjoint(Range.model_fields):
             yield from _written(config, given, f"{key}.")
             continue
-        if key.partition(".")[0] in ("data", "presets", "search"):
+        if key.partition(".")[0] in ("data", "search", *VARIANTS):
             raise InputError(f"{place}: cannot be searched, as all trials get the same data and split. Remove it.")
         if not (given and isinstance(given, dict | list)):
             raise InputError(f"{place}: should be choices such as [2, 3, 4], or a range such as {{low: 2, high: 4}}.")

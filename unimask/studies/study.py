@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
 from unimask.errors import InputError
 from unimask.studies.cells import Cell, Outcome, run_cell
 from unimask.training.devices import pick_device
 from unimask.training.files import write
-from unimask.training.folder import LOCK
+from unimask.training.locks import locked
 
 log = logging.getLogger(__name__)
 
-CELLS, MARK = "cells", ".unimask.study"
+CELLS = "cells"
+MARK = ".unimask.study"
 
 Workers = Callable[[dict[str, Cell], torch.device], Iterator[tuple[str, Outcome]]]
 """Gives each cell's key and outcome as soon as it is there."""
@@ -25,11 +25,13 @@ Workers = Callable[[dict[str, Cell], torch.device], Iterator[tuple[str, Outcome]
 
 def one_by_one(cells: dict[str, Cell], device: torch.device) -> Iterator[tuple[str, Outcome]]:
     for key, cell in cells.items():
-        yield key, run_cell(cell.config, cell.graph, cell.seed, cell.bar, device)
+        yield key, run_cell(cell.config, cell.graph, cell.seed, cell.bar, device, cell.factory)
 
 
 @dataclass(frozen=True)
 class Study:
+    """Where cells run, and the folder that keeps them, if there is one."""
+
     folder: Path | None
     device: torch.device
     workers: Workers = one_by_one
@@ -40,12 +42,14 @@ class Study:
         distinct = dict(zip(keys, cells, strict=True))
         done = {key: outcome for key in distinct if (outcome := self._kept(key))}
         for key, outcome in done.items():
-            log.info(f"{distinct[key].label}: {outcome} (kept from before)")
-        for key, outcome in self.workers({k: cell for k, cell in distinct.items() if k not in done}, self.device):
+            log.info(f"{distinct[key].label}: {outcome.describe(distinct[key].metric)} (kept from before)")
+        waiting = {key: cell for key, cell in distinct.items() if key not in done}
+        for key, outcome in self.workers(waiting, self.device):
             done[key] = outcome
             if not outcome.error:
                 self.save(f"{CELLS}/{key}.json", outcome.model_dump_json())
-            log.log(logging.WARNING if outcome.error else logging.INFO, f"{distinct[key].label}: {outcome}")
+            level = logging.WARNING if outcome.error else logging.INFO
+            log.log(level, f"{waiting[key].label}: {outcome.describe(waiting[key].metric)}")
         return [done[key] for key in keys]
 
     def save(self, name: str, content: str) -> None:
@@ -86,19 +90,10 @@ def _claim(folder: Path, writes: Iterable[str]) -> Iterator[None]:
     mark = folder / MARK
     if not mark.exists() and (taken := [name for name in writes if (folder / name).exists()]):
         raise InputError(f"{folder}: holds {taken[0]}, which the study would overwrite. Use another --out.")
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder, "study"):
         mark.touch()
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{folder}: another process is writing there. Wait for it, or use another --out.") from None
-    except OSError as error:
-        raise InputError(f"{folder}: cannot hold a study: {error.strerror}. Use another --out.") from None
-    try:
-        yield
-    except (KeyboardInterrupt, OSError) as error:
-        error.add_note(f"Finished runs are kept. To go on, repeat the command with --out {folder}")
-        raise
-    finally:
-        lock.release()
+        try:
+            yield
+        except (KeyboardInterrupt, OSError) as error:
+            error.add_note(f"Finished runs are kept. To go on, repeat the command with --out {folder}")
+            raise

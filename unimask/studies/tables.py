@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from unimask.studies.formats import Table
+from unimask.studies.formats import ScoreTable
 from unimask.studies.scoring import Row
 from unimask.tasks import Metric
 
@@ -15,6 +15,9 @@ def summary_frame(results: list[Row]) -> "DataFrame":
     """A row per model and data set."""
     from pandas import DataFrame
 
+    swept = swept_keys(results)
+    has_ablations = any(row["ablation"] for row in results)
+
     def flat(row: Row) -> dict[str, Any]:
         def parts(key: str, *others: str) -> dict[str, Any]:
             found = row[key] or {}
@@ -22,14 +25,14 @@ def summary_frame(results: list[Row]) -> "DataFrame":
 
         return {
             **{key: row[key] for key in ("model", "data", "metric", "split")},
-            **row["swept"],
+            **{key: row["swept"].get(key) for key in swept},
             "runs": len(row["runs"]),
             **parts("val", "std"),
             **parts("test", "std"),
             **{key: row[key] for key in ("rank", "mean_rank")},
             **parts("difference", "low", "high"),
             "verdict": row["verdict"],
-            **(parts("effect", "low", "high") if any(other["ablation"] for other in results) else {}),
+            **(parts("effect", "low", "high") if has_ablations else {}),
             **{key: row[key] for key in ("parameters", "epoch_seconds", "peak_memory_mb", "trials")},
             "error": row["failures"][0]["error"] if row["failures"] else None,
         }
@@ -46,19 +49,30 @@ def runs_frame(results: list[Row]) -> "DataFrame":
     return DataFrame(rows, columns=["model", "data", "metric", *keys])
 
 
+def swept_keys(results: list[Row]) -> list[str]:
+    """A user's own module may lack some."""
+    return list(max((row["swept"] for row in results), key=len))
+
+
+def titled(metric: Metric) -> str:
+    """Its name, and that it is in percent or that less is better, where that is so."""
+    title = f"{metric.title} in %" if metric.is_share else metric.title
+    return title if metric.higher_is_better else f"{title} (lower is better)"
+
+
 def by_data(results: list[Row]) -> dict[str, list[Row]]:
     names = dict.fromkeys(row["data"] for row in results)
     return {name: [row for row in results if row["data"] == name] for name in names}
 
 
-def tables(results: list[Row]) -> list[Table]:
+def tables(results: list[Row]) -> list[ScoreTable]:
     """One for each data set, and then, if there are several, one for all."""
     groups = by_data(results)
     each = [_table(data, rows) for data, rows in groups.items()]
     return [*each, _overview(groups)] if len(groups) > 1 else each
 
 
-def _table(data: str, rows: list[Row]) -> Table:
+def _table(data: str, rows: list[Row]) -> ScoreTable:
     seeds = len(rows[0]["runs"]) + len(rows[0]["failures"])
     split = next(
         (row["split"] for row in sorted(rows, key=lambda row: len(row["failures"])) if row["split"]), "unknown"
@@ -69,7 +83,7 @@ def _table(data: str, rows: list[Row]) -> Table:
         "Test": lambda row: _score(row, "test"),
         "Mean rank": lambda row: _number(row["rank"], ".2f"),
         "From the best": _from_best,
-        "From the whole": lambda row: _interval(row["effect"]),
+        "From the whole": lambda row: _interval(row, "effect"),
         "Parameters": lambda row: _number(row["parameters"], ","),
         "s/epoch": lambda row: _number(row["epoch_seconds"], ".4f"),
         "Peak MB": lambda row: _number(row["peak_memory_mb"], ",.0f"),
@@ -87,20 +101,21 @@ def _table(data: str, rows: list[Row]) -> Table:
     if trials := rows[0]["trials"]:
         notes.append(f"Every model was tuned with the same budget: {trials} trials on each split's validation nodes.")
     notes += [f"Failed: {row['model']}, seed {f['seed']}: {f['error']}" for row in rows for f in row["failures"][:1]]
-    title = f"{data}: {Metric.pick(rows[0]['metric']).title} in %, split: {split}"
-    return Table(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], notes)
+    title = f"{data}: {titled(Metric.pick(rows[0]['metric']))}, split: {split}"
+    return ScoreTable(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], notes)
 
 
-def _overview(groups: dict[str, list[Row]]) -> Table:
+def _overview(groups: dict[str, list[Row]]) -> ScoreTable:
     found = {(row["model"], data): row for data, rows in groups.items() for row in rows}
     ranks = {row["model"]: row["mean_rank"] for row in found.values()}
-    headings = [f"{data} ({Metric.pick(rows[0]['metric']).title})" for data, rows in groups.items()]
+    metrics = {data: Metric.pick(rows[0]["metric"]) for data, rows in groups.items()}
+    headings = [f"{data}: {titled(metric)}" for data, metric in metrics.items()]
     rows = [
         [model, *(_score(found.get((model, data)), "test") for data in groups), _number(rank, ".2f")]
         for model, rank in ranks.items()
     ]
     notes = ["Models are ranked on each seed. Each data set has the same weight in the mean."]
-    return Table("All data sets: test scores in %, on the splits above", ["Model", *headings, "Mean rank"], rows, notes)
+    return ScoreTable("All data sets: test scores, on the splits above", ["Model", *headings, "Mean rank"], rows, notes)
 
 
 def _number(value: float | None, form: str) -> str:
@@ -110,17 +125,32 @@ def _number(value: float | None, form: str) -> str:
 def _score(row: Row | None, key: str) -> str:
     if not row or not row[key]:
         return "failed" if row and not row["runs"] else "-"
-    runs, failed = len(row["runs"]), len(row["failures"])
-    text = f"{100 * row[key]['mean']:.2f}" + (f" ± {100 * row[key]['std']:.2f}" if runs > 1 else "")
-    return f"{text} ({runs} of {runs + failed})" if failed else text
+    metric = Metric.pick(row["metric"])
+    runs = len(row["runs"])
+    text = metric.show(row[key]["mean"])
+    if runs > 1:
+        text += f" ± {metric.show(row[key]['std'])}"
+    return f"{text} ({runs} of {runs + len(row['failures'])})" if row["failures"] else text
 
 
 def _from_best(row: Row) -> str:
-    return "best" if row["verdict"] == "best" else "tie: " * (row["verdict"] == "tie") + _interval(row["difference"])
+    if row["verdict"] == "best":
+        return "best"
+    interval = _interval(row, "difference")
+    return f"tie: {interval}" if row["verdict"] == "tie" else interval
 
 
-def _interval(difference: dict[str, Any] | None) -> str:
+def _interval(row: Row, key: str) -> str:
+    difference = row[key]
     if not difference:
         return "-"
-    mean, low, high = (None if difference[key] is None else f"{100 * difference[key]:+z.2f}" for key in difference)
-    return f"{mean} ({low}, {high})" if low else str(mean)
+    metric = Metric.pick(row["metric"])
+    mean = _signed(metric, difference["mean"])
+    if difference["low"] is None:
+        return mean
+    return f"{mean} ({_signed(metric, difference['low'])}, {_signed(metric, difference['high'])})"
+
+
+def _signed(metric: Metric, value: float) -> str:
+    size = metric.show(abs(value))
+    return f"-{size}" if value < 0 and size != metric.show(0.0) else f"+{size}"

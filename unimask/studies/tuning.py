@@ -15,12 +15,15 @@ from unimask.studies.entries import entries
 from unimask.studies.formats import csv
 from unimask.studies.searching import AT_ONCE, Search, Trial, check_budget, run_searches
 from unimask.studies.study import open_study
+from unimask.tasks import Metric
 from unimask.training.runs import seed_range
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-BEST, TRIALS, SUMMARY = "best.yaml", "trials.csv", "tune.json"
+BEST = "best.yaml"
+TRIALS = "trials.csv"
+SUMMARY = "tune.json"
 
 
 def tune(
@@ -43,24 +46,28 @@ def tune(
     from pandas import DataFrame
 
     check_budget(trials, at_once, "--trials")
-    (entry,) = entries([config], [data], overrides)
-    search = Search(entry, seed_range(seed, 1)[0], masks)
+    seed = seed_range(seed, 1)[0]
+    entry, *others = entries([config], [data], overrides)
+    if entry.module or others:
+        raise InputError("tune: takes one config, and writes one. For several, or a module, use compare with --tune.")
+    entry.check_data(seed)
+    search = Search(entry, seed, masks)
     with open_study(out, (BEST, TRIALS, SUMMARY), device, ray) as study:
         run_searches(study, [search], trials, at_once)
-        best, rows = search.best, [_row(trial) for trial in search.trials]
+        best = search.best
+        rows = [_row(trial, search.metric) for trial in search.trials]
         if not (best and best.config and best.outcome and best.outcome.result):
-            raise InputError(f"{entry.name}: every trial failed. The first: {rows[0]['error']}")
+            raise InputError(f"{entry.name}: every trial failed. The first: {search.first_error}")
         summary = {
             "model": entry.name,
             "data": entry.data,
-            **{key: best.outcome.result[key] for key in ("metric", "split")},
+            **{key: best.outcome.result[key] for key in ("task", "label_type", "metric", "split")},
             "seed": search.seed,
             "folder": None if out is None else str(out),
             "best": rows[best.number],
             "trials": rows,
         }
-        ranked = sorted(rows, key=lambda r: (r["trial"] != best.number, r["state"] != "finished", -(r["val"] or 0)))
-        table = DataFrame([row | row["values"] for row in ranked]).drop(columns="values")
+        table = DataFrame([row | row["values"] for row in best_first(summary)]).drop(columns="values")
         study.save(BEST, to_yaml(runnable(best.config)))
         study.save(TRIALS, csv(table))
         study.save(SUMMARY, json.dumps(summary, indent=2) + "\n")
@@ -73,13 +80,22 @@ def runnable(config: Config) -> dict[str, Any]:
     return {key: value for key, value in config.written().items() if key != "search"}
 
 
-def _row(trial: Trial) -> dict[str, Any]:
+def best_first(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """A search's trials: the finished ones, the pruned ones and the failed ones, each by their validation score."""
+    metric = Metric.pick(summary["metric"])
+    others = [row for row in summary["trials"] if row["trial"] != summary["best"]["trial"]]
+    scored = [row for row in others if row["state"] != "failed"]
+    scored.sort(key=lambda row: (row["state"] != "finished", -metric.merit(row["val"])))
+    return [summary["best"], *scored, *(row for row in others if row["state"] == "failed")]
+
+
+def _row(trial: Trial, metric: Metric) -> dict[str, Any]:
     outcome = trial.outcome
     assert outcome is not None
     return {
         "trial": trial.number,
-        "state": "failed" if outcome.error else "finished" if outcome.result else "pruned",
-        "val": None if outcome.error else outcome.best[0],
+        "state": outcome.state,
+        "val": None if outcome.error else outcome.best(metric).val,
         "epochs": len(outcome.curves),
         "error": outcome.error,
         "values": trial.values,

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from unimask.config.options import Config
+from unimask.data import Graph, Split
+from unimask.diagnostics import theory
+from unimask.diagnostics.cost import RegionFigures, plan
+from unimask.diagnostics.labels import Labels
+from unimask.diagnostics.reach import Reach
 from unimask.errors import InputError
 from unimask.masks import REAL, Builder, Mask
 from unimask.masks.mask import Tiles, subtract, unite
 from unimask.nn.options import ExpertOptions
-from unimask.studies.diagnostics import theory
-from unimask.studies.diagnostics.cost import RegionFigures, plan
-from unimask.studies.diagnostics.reach import Reach
+from unimask.tasks import Binding, Task
 
 THEORY_CELLS = 1_000_000  # nodes x classes. Past this, the chances are those of a seeded sample of nodes.
 
@@ -42,22 +45,35 @@ class MaskFigures:
         return shown | {"regions": [asdict(region) for region in shown.pop("regions")]}
 
 
+def bind(config: Config, graph: Graph, chosen: Split, seed: int) -> Binding:
+    """As a run on this split would."""
+    task = Task.of(graph, config.data.task, graph.y[chosen.train])
+    return Binding(config, graph, task, graph.with_labels_of(chosen.train).y, seed=seed)
+
+
+def union_of_kinds(expert: ExpertOptions) -> str:
+    """The expression for all that an expert reads."""
+    if len(expert.kinds) == 1:
+        return expert.kinds[0]
+    return " | ".join(f"({kind})" for kind in expert.kinds)
+
+
 def survey(
-    experts: dict[str, ExpertOptions], config: Config, builder: Builder, labels: np.ndarray
+    experts: dict[str, ExpertOptions], config: Config, builder: Builder, labels: Labels
 ) -> tuple[list[MaskFigures], float | None]:
-    """The figures of each mask, and the noise that the theorem was given. `labels` is -1 where hidden."""
-    classes = len(builder.graph.classes)
-    noise = theory.noise_of(builder.graph.x.numpy(), labels, classes) if classes > 1 and labels.max() >= 0 else None
-    known = np.random.default_rng(0).permutation(np.flatnonzero(labels >= 0))
+    """The figures of each mask, and the noise that the theorem was given."""
+    classes = len(labels.graph.classes)
+    noise = None
+    if labels.has_theory and classes > 1 and labels.y.max() >= 0:
+        noise = theory.noise_of(labels.graph.x.numpy(), labels.y, classes)
     found = []
     for name, expert in experts.items():
-        mask = builder.mask(" | ".join(f"({kind})" for kind in expert.kinds) if expert.kinds[1:] else expert.kinds[0])
-        reach = Reach.of(mask, builder.members, labels, classes)
-        found.append(figures := _figures(name, expert, mask, reach, config, builder))
-        nodes = np.sort(known[np.isin(known, reach.rows)][: THEORY_CELLS // max(1, classes)])
-        if noise is not None and len(nodes):
-            figures.by_node["chance"][nodes] = theory.chance(reach.class_counts(nodes), labels[nodes], noise)
-            figures.chance = mean(figures.by_node["chance"])
+        mask = builder.mask(union_of_kinds(expert))
+        reach = Reach.of(mask, builder.members)
+        figures = _figures(name, expert, mask, reach, labels, config, builder)
+        if noise is not None:
+            _add_chances(figures, reach, labels.y, classes, noise)
+        found.append(figures)
     chances = np.stack([figures.by_node["chance"] for figures in found])
     if (everywhere := ~np.isnan(chances).any(0)).any():
         for figures, share in zip(found, theory.best_shares(chances[:, everywhere]), strict=True):
@@ -71,12 +87,21 @@ def mean(values: np.ndarray) -> float | None:
     return float(defined.mean(dtype=np.float64)) if len(defined) else None
 
 
+def _add_chances(figures: MaskFigures, reach: Reach, y: np.ndarray, classes: int, noise: float) -> None:
+    known = np.random.default_rng(0).permutation(np.flatnonzero(y >= 0))
+    nodes = np.sort(known[np.isin(known, reach.rows)][: THEORY_CELLS // classes])
+    if len(nodes):
+        figures.by_node["chance"][nodes] = theory.chance(reach.class_counts(nodes, y, classes), y[nodes], noise)
+        figures.chance = mean(figures.by_node["chance"])
+
+
 def _figures(
-    name: str, expert: ExpertOptions, mask: Mask, reach: Reach, config: Config, builder: Builder
+    name: str, expert: ExpertOptions, mask: Mask, reach: Reach, labels: Labels, config: Config, builder: Builder
 ) -> MaskFigures:
     nodes = mask.sizes[REAL]
     entries = sum((tile.row_counts() for (u, _), tile in mask.tiles.items() if u == REAL), np.zeros(nodes, np.int64))
-    by_node = {"receptive_field": entries, "label_consistency": reach.consistency(), "chance": np.full(nodes, np.nan)}
+    consistency = labels.consistency(reach)
+    by_node = {"receptive_field": entries, "label_consistency": consistency, "chance": np.full(nodes, np.nan)}
     regions, memory = plan(_kinds(expert, builder), mask.sizes, expert, config.model.width, config.engine.mode)
     return MaskFigures(
         name=name,
@@ -84,7 +109,7 @@ def _figures(
         entries=mask.nnz,
         density=mask.nnz / sum(mask.used_sizes.values()) ** 2,
         receptive_field=float(entries.mean()),
-        label_consistency=mean(by_node["label_consistency"]),
+        label_consistency=mean(consistency),
         sampled_nodes=len(reach.rows) if len(reach.rows) < nodes else None,
         leaks_labels=_leaks(expert, builder),
         memory=memory,

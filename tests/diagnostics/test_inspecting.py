@@ -18,7 +18,7 @@ import unimask
 from tests import small
 from unimask.cli import app
 from unimask.data import split
-from unimask.studies.diagnostics.learned import similarity
+from unimask.diagnostics.learned import similarity
 
 CLASSES = ["<script>document.title='run'</script>", "$\\nope^$", "=1+1 [b]日本"]
 IDS = ["<img src=x onerror=alert(1)>", "007", "7", "=cmd()", *(f"n{row}" for row in range(4, 60))]
@@ -34,7 +34,7 @@ CONFIG = {
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """Tables with awkward names under `graph`, and two seeds trained on them under `run`."""
+    """Tables with awkward names under `graph`, the same with other edges under `other`, and two seeds under `run`."""
     folder, graph = tmp_path_factory.mktemp("inspect"), small.graph(60)
     nodes = [[name, CLASSES[row % 3], "NESW"[row % 4], row % 3 + row % 5] for row, name in enumerate(IDS)]
     edges = [[IDS[u], IDS[v]] for u, v in graph.edge_index.T.tolist()]
@@ -42,6 +42,8 @@ def home(tmp_path_factory):
     for name, rows in {"nodes": [["id", "label", "town", "size"], *nodes], "edges": [["from", "to"], *edges]}.items():
         with (folder / f"graph/{name}.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(rows)
+    shutil.copytree(folder / "graph", folder / "other")
+    (folder / "other/edges.csv").write_text("from,to\nn4,n5\nn5,n6\n")
     unimask.run(CONFIG, folder / "graph", runs=2, out=folder / "run")
     return folder
 
@@ -91,7 +93,8 @@ def test_the_terminal_summaries(home):
         (["gcn", "--seed", "-1"], "--seed: "),
         (["graph"], "is not a run folder"),
         (["run", "--node", "07"], "--node: graph has no node '07'"),
-        (["run", "--data", "demo"], "is not the graph that this run was trained on"),
+        (["run", "--data", "other"], "is not the graph that this run was trained on"),
+        (["run", "--data", "demo"], "but the run was trained on 5"),
         (["run", "--set", "model.width=8"], "only keys under 'data'"),
         (["run", "--set", "data.split=random"], "the split that it was trained on"),
         (["run", "--out", "graph/nodes.csv/page"], "is a file"),
@@ -113,14 +116,16 @@ def test_changed_labels_are_refused_and_a_moved_graph_is_not(home, found, tmp_pa
 @pytest.mark.parametrize("all_labels", [False, True])
 def test_a_runs_figures_equal_a_plain_calculation(home, all_labels):
     found = unimask.inspect(home / "run", all_labels=all_labels, seed=1)
-    run, graph, nodes = found.to_dict()["run"], found.graph, found.nodes
+    run, graph = found.to_dict()["run"], found.graph
+    nodes = found.nodes.loc[graph.ids]
     result = json.loads((home / "run/results.json").read_text())["runs"][1]
     assert run["accuracy"] == pytest.approx(result["test" if all_labels else "val"])
     assert [len(epochs) for epochs in run["curves"].values()] == [4, 4]
 
     chosen = split(graph, unimask.load_run(home / "run").config.data, 1)
     scored, y = (chosen.test if all_labels else chosen.val).numpy(), graph.y.numpy()
-    guess = unimask.load_run(home / "run", 1).predict()["prediction"].map(graph.classes.index).to_numpy()
+    guess = unimask.load_run(home / "run", 1).predict().set_index("id")["prediction"][graph.ids]
+    guess = guess.map(graph.classes.index).to_numpy()
     assert run["confusion"] == [[(scored & (y == a) & (guess == b)).sum() for b in range(3)] for a in range(3)]
 
     near = unimask.build_mask("A - I", graph).to_dense().numpy()
@@ -132,7 +137,7 @@ def test_a_runs_figures_equal_a_plain_calculation(home, all_labels):
         group = next(group for group in run[by] if group["group"] == name)
         assert (group["nodes"], group["scored"]) == (inside.sum(), (inside & scored).sum())
         assert group["accuracy"] == pytest.approx((guess == y)[inside & scored].mean())
-        gates = found.gates.xs("town", axis=1, level="expert")
+        gates = found.gates.loc[graph.ids].xs("town", axis=1, level="expert")
         assert group["gates"]["town"] == pytest.approx(gates[inside].to_numpy().mean())
     assert sum(group["nodes"] for group in run["by_degree"]) == 60 and len(run["similarity"]["main"]) == 3
 
@@ -156,11 +161,13 @@ def test_a_node_is_explained_in_the_users_names(home, found):
 
 
 def test_a_test_nodes_label_shows_nowhere(found):
-    hidden = split(found.graph, found.learned.model.scene.architecture.data, found.learned.seed).test.nonzero()[:, 0]
+    hidden = split(found.graph, found.learned.model.binding.architecture.data, found.learned.seed).test.nonzero()[:, 0]
     for row in hidden[:3].tolist():
         node = found.learned.explain(row)
         assert node["label"] is None and node["homophily"] is None
-        assert {read["label"] for e in node["experts"] for read in e["strongest"] if read["id"] == IDS[row]} == {None}
+        assert {
+            read["label"] for e in node["experts"] for read in e["strongest"] if read["id"] == found.graph.ids[row]
+        } == {None}
 
 
 def test_a_result_needs_no_folder_and_a_lone_expert_has_no_gates(tmp_path):

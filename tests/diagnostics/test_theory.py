@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unimask.studies.diagnostics import theory
+from unimask.diagnostics import theory
 
 DRAWS = 40_000
 

@@ -17,7 +17,7 @@ from pandas import DataFrame, RangeIndex, isna
 
 # What XML cannot hold: one such character in a name would blank a whole picture.
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_READS_AS_A_NUMBER = re.compile(r"[-+]?[\d.,]+\s?(%|[kMGT]?B|m?s|± [\d.]+)?|-?")
+_READS_AS_A_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]\d+)?\s?(%|[kMGT]?B|m?s|± [\d.,]+(e[-+]\d+)?)?|-?")
 
 
 class Heading(str):
@@ -50,8 +50,9 @@ def _block(part: Part) -> dict[str, Any]:
         return {"kind": "figure", "picture": picture, "label": part.get_label() or "A chart"}
     if isinstance(part, DataFrame):
         return _table(part)
-    kind = "heading" if isinstance(part, Heading) else "code" if isinstance(part, Code) else "text"
-    return {"kind": kind, "text": part}
+    if isinstance(part, Heading):
+        return {"kind": "heading", "text": part}
+    return {"kind": "code" if isinstance(part, Code) else "text", "text": part}
 
 
 def _table(frame: DataFrame) -> dict[str, Any]:

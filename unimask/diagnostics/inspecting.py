@@ -13,14 +13,15 @@ from unimask.config.files import Overrides
 from unimask.config.load import load_config
 from unimask.config.options import Config
 from unimask.config.zoo import zoo_files
-from unimask.data import UNLABELLED, Graph, Split, load, split
+from unimask.data import Graph, load, split
+from unimask.diagnostics.inspection import Inspection, rows_of
+from unimask.diagnostics.labels import Labels
+from unimask.diagnostics.learned import Learned
+from unimask.diagnostics.survey import bind, survey
 from unimask.engine import release
 from unimask.errors import InputError, at
 from unimask.nn.options import ExpertOptions
-from unimask.studies.diagnostics.inspection import Inspection, rows_of
-from unimask.studies.diagnostics.learned import Learned
-from unimask.studies.diagnostics.survey import survey
-from unimask.tasks import Binding, Task
+from unimask.tasks import Model
 from unimask.training.devices import pick_device
 from unimask.training.files import reading
 from unimask.training.folder import CURVES, MANIFEST, open_run, read_curves
@@ -69,7 +70,7 @@ def inspect(
         seed = seed_range(seed or 0, 1)[0]
         config, graph = _load(target, data, overrides, extra)
     chosen = split(graph, config.data, seed)
-    labels = (graph.y if all_labels else graph.y.masked_fill(chosen.test, UNLABELLED)).numpy()
+    labels = Labels.of(graph, shown=graph.labelled if all_labels else ~chosen.test)
     with at("--node"):
         explained = rows_of(graph, [] if node is None else [node])
 
@@ -77,7 +78,9 @@ def inspect(
         learned = None
         if trained:
             scored, name = (chosen.test, "test") if all_labels else (chosen.val, "validation")
-            learned = Learned(trained.model(graph, device), graph, labels, scored.numpy(), name, seed, curves)
+            model = trained.model(graph, device)
+            assert isinstance(model, Model)
+            learned = Learned(model, graph, labels, scored.numpy(), name, seed, curves)
         builder = learned.model.binding.builder if learned else graph.builder(config.algebra(), chosen.train, seed)
         experts = {} if target is None else config.experts()
         given = {f"({e})" if e in experts else e: ExpertOptions(mask=e).within(config.model) for e in extra}
@@ -85,10 +88,11 @@ def inspect(
         found = Inspection(config.name if experts else None, graph, chosen.name, all_labels, noise, masks, builder)
         if learned:
             found = replace(found, learned=learned, node=learned.explain(*explained) if explained else None)
-        elif experts and graph.classes:
-            found = replace(found, training_memory=_training_memory(config, graph, chosen, seed))
+        elif experts and graph.outputs:
+            estimate = Estimate(bind(config, graph, chosen, seed), float(chosen.train.float().mean()))
+            found = replace(found, training_memory=round(estimate.bytes(config.train.batch_nodes)))
         if out is not None:
-            from unimask.studies.diagnostics.report import save  # brings in matplotlib and pandas
+            from unimask.diagnostics.report import save  # brings in matplotlib and pandas
 
             log.info(f"Wrote {save(found, Path(out))}")
     finally:
@@ -113,12 +117,6 @@ def _load(target: Any, data: Any, overrides: Overrides, masks: list[str]) -> tup
     return config, graph
 
 
-def _training_memory(config: Config, graph: Graph, chosen: Split, seed: int) -> int:
-    task = Task.of(graph, config.data.task, graph.y[chosen.train])
-    binding = Binding(config, graph, task, graph.with_labels_of(chosen.train).y, seed=seed)
-    return round(Estimate(binding, float(chosen.train.float().mean())).bytes(config.train.batch_nodes))
-
-
 def _open(target: Any, seed: int | None) -> tuple[Trained | None, dict[int, list[Epoch]]]:
     """The trained model and each seed's curves, if the target is a run."""
     if isinstance(target, Result):
@@ -131,7 +129,8 @@ def _open(target: Any, seed: int | None) -> tuple[Trained | None, dict[int, list
         return None, {}
     if str(target) in zoo_files() and not Path(target, MANIFEST).exists():
         return None, {}
-    trained, curves = open_run(Path(target), seed), {}
+    trained = open_run(Path(target), seed)
+    curves = {}
     for path in Path(target).glob(f"seed-*/{CURVES}"):
         with reading(path):
             curves[int(path.parent.name.removeprefix("seed-"))] = read_curves(path.parent)

@@ -1,23 +1,26 @@
 """The charts of `inspect`."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
+from unimask.diagnostics.survey import MaskFigures
+from unimask.diagnostics.tables import MOST_CLASSES, Json, heading
 from unimask.masks import picture
-from unimask.studies.diagnostics.survey import MaskFigures
-from unimask.studies.diagnostics.tables import Json
+from unimask.tasks import Metric
 
-MOST_CLASSES = 40
+MOST_TARGETS = 12
 _ACROSS = 4
 
 
 def masks(found: Sequence[MaskFigures], cluster: np.ndarray) -> Figure:
     across = min(len(found), 3 if len(found) in (5, 6, 9) else _ACROSS)
-    down, side = -(-len(found) // across), min(4.0, 10.5 / across)
+    down = ceil(len(found) / across)
+    side = min(4.0, 10.5 / across)
     figure = Figure((side * across, (side + 0.75) * down), layout="constrained", label="The entries of each mask")
     for number, figures in enumerate(found, 1):
         picture.draw(axes := figure.add_subplot(down, across, number), figures.mask, cluster)
@@ -25,10 +28,13 @@ def masks(found: Sequence[MaskFigures], cluster: np.ndarray) -> Figure:
     return figure
 
 
-def spread(found: Sequence[MaskFigures]) -> Figure:
+def spread(found: Sequence[MaskFigures], with_chance: bool) -> Figure:
     """How each figure varies over the nodes: the median, the middle half and the middle 90%."""
-    titles = {"receptive_field": "Receptive field", "label_consistency": "Label consistency", "chance": "Chance"}
-    figure, panels = _figure("Each mask's figures, over the nodes", 3, height=0.9 + 0.35 * len(found), sharey=True)
+    titles = {"receptive_field": "Receptive field", "label_consistency": "Label consistency"}
+    if with_chance:
+        titles["chance"] = "Chance"
+    height = 0.9 + 0.35 * len(found)
+    figure, panels = _figure("Each mask's figures, over the nodes", len(titles), height, sharey=True)
     for axes, (key, title) in zip(panels, titles.items(), strict=True):
         for row, figures in enumerate(found):
             if len(values := figures.by_node[key][~np.isnan(figures.by_node[key])]):
@@ -42,13 +48,13 @@ def spread(found: Sequence[MaskFigures]) -> Figure:
     panels[0].set_yticks(range(len(found)), [_short(figures.name) for figures in found])
     panels[0].set_ylim(len(found) - 0.5, -0.5)
     for axes in panels[1:]:
-        axes.set_xlim(-0.03, 1.03)
+        axes.set_xlim(min(0, axes.dataLim.xmin) - 0.03, 1.03)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
-def curves(run: Json, metric: str) -> Figure:
-    titles = {"loss": "Training loss", "val_loss": "Validation loss", "val": f"Validation {metric}"}
+def curves(run: Json, metric: Metric) -> Figure:
+    titles = {"loss": "Training loss", "val_loss": "Validation loss", "val": f"Validation {metric.title}"}
     figure, panels = _figure("Learning curves", 3)
     for axes, (key, title) in zip(panels, titles.items(), strict=True):
         for seed, epochs in run["curves"].items():
@@ -57,16 +63,19 @@ def curves(run: Json, metric: str) -> Figure:
         axes.set_title(title, fontsize=10)
         axes.set_xlabel("Epoch")
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    panels[2].yaxis.set_major_formatter(PercentFormatter(1))
+    if metric.is_share:
+        panels[2].yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
 def gates(run: Json, experts: Sequence[str]) -> Figure:
     """Each expert has the colour of its place in `experts`, as in `spread`."""
     figure, (by_step, *others) = _figure("Mean gates by step, degree and homophily", 3, height=3.4, sharey=True)
-    steps, lines = list(dict.fromkeys(gate["step"] for gate in run["gates"])), {}
+    steps = list(dict.fromkeys(gate["step"] for gate in run["gates"]))
+    lines = {}
     for name in dict.fromkeys(gate["expert"] for gate in run["gates"]):
-        own, colour = [gate for gate in run["gates"] if gate["expert"] == name], f"C{experts.index(name)}"
+        own = [gate for gate in run["gates"] if gate["expert"] == name]
+        colour = f"C{experts.index(name)}"
         (lines[name],) = by_step.plot([steps.index(g["step"]) for g in own], [g["mean"] for g in own], ".-", c=colour)
         for axes, by in zip(others, ("degree", "homophily"), strict=True):
             axes.plot([group["gates"][name] for group in run[f"by_{by}"]], ".-", color=colour)
@@ -78,15 +87,19 @@ def gates(run: Json, experts: Sequence[str]) -> Figure:
     return figure
 
 
-def accuracy(run: Json) -> Figure:
-    figure, panels = _figure("Accuracy by degree and homophily", 2, sharey=True)
+def scores(run: Json) -> Figure:
+    metric = Metric.pick(run["group_metric"])
+    figure, panels = _figure(f"{heading(metric)} by degree and homophily", 2, sharey=True)
     for axes, by in zip(panels, ("degree", "homophily"), strict=True):
-        groups = [group for group in run[f"by_{by}"] if group["scored"]]
-        bars = axes.bar(range(len(groups)), [group["accuracy"] for group in groups], color="#4a8acb", zorder=2)
+        groups = [group for group in run[f"by_{by}"] if group[metric.by] is not None]
+        bars = axes.bar(range(len(groups)), [group[metric.by] for group in groups], color="#4a8acb", zorder=2)
         axes.bar_label(bars, [f"n={group['scored']:,}" for group in groups], fontsize=8, padding=2)
         _name_ticks(axes, [group["group"] for group in groups], by.capitalize())
-    panels[0].set(ylabel="Accuracy", ylim=(0, 1.1))
-    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+        axes.margins(y=0.12)
+    panels[0].set_ylabel(heading(metric))
+    if metric.is_share:
+        panels[0].set_ylim(0, 1.1)
+        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
@@ -112,7 +125,8 @@ def confusion(run: Json) -> Figure:
     axes = figure.subplots()
     axes.imshow(shares, "Blues", vmin=0, vmax=1, interpolation="none")
     for row, column in zip(*counts.nonzero(), strict=True):
-        colour, text = "white" if shares[row, column] > 0.55 else "black", f"{counts[row, column]:.0f}"
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        text = f"{counts[row, column]:.0f}"
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=9 if len(shown) < 15 else 6)
     slant: Json = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 2 else {}
     axes.set_xticks(range(len(shown)), names, fontsize=9, **slant)
@@ -121,15 +135,39 @@ def confusion(run: Json) -> Figure:
     return figure
 
 
+def predicted_against_true(run: Json) -> Figure:
+    """For the first `MOST_TARGETS` targets."""
+    shown = list(run["values"].items())[:MOST_TARGETS]
+    across = min(len(shown), _ACROSS)
+    down = ceil(len(shown) / across)
+    side = min(4.5, 10.5 / across)
+    figure = Figure((side * across, side * down), layout="constrained", label="Predicted against true values")
+    for number, (target, values) in enumerate(shown, 1):
+        axes = figure.add_subplot(down, across, number)
+        axes.plot(values["true"], values["predicted"], "o", alpha=0.4, markersize=3.5, markeredgewidth=0)
+        ends = (*axes.get_xlim(), *axes.get_ylim())
+        limits = min(ends), max(ends)
+        axes.plot(limits, limits, color="#5b6675", linestyle="--", linewidth=1)
+        axes.set(xlabel="Label", ylabel="Predicted", xlim=limits, ylim=limits, aspect="equal")
+        axes.set_title(_short(target), fontsize=10)
+        axes.locator_params(nbins=5)
+        _style(axes)
+    return figure
+
+
 def _figure(label: str, panels: int, height: float = 2.9, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     figure = Figure((10.5 if panels > 1 else 6.5, height), layout="constrained", label=label)
     row = list(figure.subplots(1, panels, sharey=sharey, squeeze=False)[0])
     for axes in row:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(color="#e8ecf0")
-        axes.set_axisbelow(True)
-        axes.tick_params(labelsize=9)
+        _style(axes)
     return figure, row
+
+
+def _style(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e8ecf0")
+    axes.set_axisbelow(True)
+    axes.tick_params(labelsize=9)
 
 
 def _decades(axes: Axes) -> FixedLocator:

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 import unimask
 from tests import small
 from unimask.data import DataOptions, Graph, split
+from unimask.diagnostics import reach, survey, theory
 from unimask.engine import bundles
 from unimask.engine.bundles import Fold
 from unimask.engine.patterns import Blocks
-from unimask.studies.diagnostics import reach, survey, theory
+from unimask.nn.explain import Explanation
 
 GRAPH = small.graph()
 NODES = {"nodes.cluster.count": 4, "nodes.wide": {"by": "metis", "count": 5, "halo": 1}, "nodes.hop": {"by": "hops"}}
@@ -105,12 +106,13 @@ def test_a_graph_without_labels_still_has_sizes():
 def test_the_regions_are_those_that_the_model_runs(config, mode, monkeypatch):
     monkeypatch.setattr(bundles, "WORTH_A_FOLD", 0)
     monkeypatch.setattr(
-        "unimask.nn.expert.Expert.forward", lambda e, _, plan, __: torch.zeros(plan.readers.count, e.width)
+        "unimask.nn.expert.Expert.forward", lambda e, _, plan, __: torch.zeros(plan.readers.rows.count, e.width)
     )
     graph, overrides = small.graph(200), small.SHAPE | {"engine.mode": mode}
     found = unimask.inspect(config, graph, overrides=overrides)
     model = unimask.build_model(config, graph, overrides=overrides | {"data.split": "random"})
-    plans = {name: own for mixed in model.traced().trace.values() for name, own in mixed.plan.experts.items()}
+    steps = Explanation(model.eval().backbone, model.begin()).steps
+    plans = {name: own for mixed in steps.values() for name, own in mixed.plan.experts.items()}
     for mask in found.masks:
         ran = [
             "folded" if plan.fold is not Fold.NONE else "dense" if isinstance(part.pattern, Blocks) else "sparse"

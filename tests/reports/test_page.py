@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
-from unimask.studies.page import Code, Heading, page
+from unimask.reports.page import Code, Heading, page
 
 NAME = "<script>\"'&{{ 1 }}</script>"
 

@@ -1,0 +1,1 @@
+"""What a config, a mask or a run is like: `inspect` and `summary`."""

@@ -1,0 +1,1 @@
+"""What studies and diagnostics both show: one HTML page."""

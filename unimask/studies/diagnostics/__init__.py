@@ -1,1 +1,0 @@
-"""The figures, charts and page of `inspect`."""
