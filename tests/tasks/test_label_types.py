@@ -104,9 +104,12 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, graph, kind, tmp_path, monke
     assert unimask.predict(tmp_path / "run", data).equals(unbroken.predict())
 
 
-@pytest.mark.parametrize("kind", ["numbers", "multilabel"])
-@pytest.mark.parametrize("name", [name for name in small.MODELS if "/" not in name])
-def test_every_model_trains_on_every_label_type(run, graph, name, kind, caplog):
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [(name, "numbers") for name in small.MODELS if "/" not in name]
+    + [(name, "multilabel") for name in ("m3dphormer", "mowst", "cobformer")],  # whose towers meet through the task
+)
+def test_every_model_trains_without_node_classes(run, graph, name, kind, caplog):
     quiet = {"model.dropout": 0, "model.attention_dropout": 0, "train.lr": 0.003, "engine.backend": "torch"}
     losses = run(graph(kind), name, quiet | {"train.epochs": 4}).curves["loss"].tolist()
     assert min(losses) < losses[0]

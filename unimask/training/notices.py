@@ -1,12 +1,12 @@
 """What a run says before its first epoch: what it will take, and what it has been given but cannot use."""
 
 import logging
+import shlex
 
 from unimask.data import Graph
 from unimask.errors import at
-from unimask.masks import Label
-from unimask.nn.biases import Edge
-from unimask.nn.expert_masks import ExpertMask
+from unimask.masks import REAL, Label
+from unimask.nn.expert_masks import ExpertMask, reads_edges
 from unimask.nn.options import ExpertOptions
 from unimask.tasks import Binding
 from unimask.training.loop import Trainer
@@ -22,9 +22,7 @@ def announce(trainer: Trainer) -> None:
         with at(f"model.experts.{name}"):
             masks[name] = ExpertMask.of(binding.structure, expert)
         _say_if_empty(name, expert, masks[name], binding)
-    weighing = [name for name, mask in masks.items() if mask.is_weighted]
-    reading = [name for name, expert in experts.items() if any(isinstance(term, Edge) for term in expert.terms)]
-    for line in edge_lines(binding.graph, weighing, reading, example=next(iter(experts))):
+    for line in _edge_lines(binding, experts, masks):
         log.info(line)
     if batches := trainer.batches:
         shared = f", shared among {trainer.ranks.count} ranks" if trainer.ranks.count > 1 else ""
@@ -49,27 +47,41 @@ def _say_if_empty(name: str, expert: ExpertOptions, mask: ExpertMask, binding: B
             log.warning(f"The kind '{kind}' of the expert '{name}' has no entries: {cause}.")
 
 
-def edge_lines(graph: Graph, weighing: list[str], reading: list[str], example: str) -> list[str]:
-    """Which of the edges' columns the model uses, given the experts that weigh edges and those that read columns."""
-    names = [column.name for column in graph.encoder.edge_columns]
-    if graph.edge_attr is not None and not names:
-        names = ["edge_weight" if graph.edge_weight is not None and graph.edge_attr.shape[1] == 1 else "edge_attr"]
+def _edge_lines(binding: Binding, experts: dict[str, ExpertOptions], masks: dict[str, ExpertMask]) -> list[str]:
+    """Which of the edges' columns the model uses, and how to use the rest."""
+    graph = binding.graph
+    names = _edge_columns(graph)
     lines = []
-    if weighing:
+    if weighing := [name for name, mask in masks.items() if mask.is_weighted]:
         what = "repeated edges count by their number" if graph.edge_weight is None else "the weights count"
         lines.append(f"edges: {what} in the experts {', '.join(weighing)}")
-    if reading:
-        lines.append(f"edge columns used: {', '.join(names)}, by the experts {', '.join(reading)}")
-        return lines
+    if reading := [name for name, expert in experts.items() if expert.reads_edge_features]:
+        return (
+            [*lines, f"edge columns used: {', '.join(names)}, by the experts {', '.join(reading)}"] if names else lines
+        )
     if weighing and graph.edge_weight is not None:
         names = [name for name in names if name not in (graph.encoder.weight, "edge_weight")]
     if names:
-        lines.append(
-            f"edge columns NOT used by this model: {', '.join(names)}. To use them, give an expert with the score dot "
-            f"or additive the term edge, as in --set 'model.experts.{example}={{score: additive, terms: [edge]}}'"
-        )
-    if graph.edge_weight is not None and not weighing:
-        lines.append(
-            f"edge weights count only in the scores degree and mean: --set model.experts.{example}.score=degree"
-        )
+        lines.append(f"edge columns NOT used by this model: {', '.join(names)}. {_how_to_use(binding, experts)}")
     return lines
+
+
+def _edge_columns(graph: Graph) -> list[str]:
+    if graph.edge_attr is None or graph.encoder.edge_columns:
+        return list(graph.encoder.edge_column_names)
+    is_weight_alone = graph.edge_weight is not None and graph.edge_attr.shape[1] == 1
+    return ["edge_weight" if is_weight_alone else "edge_attr"]
+
+
+def _how_to_use(binding: Binding, experts: dict[str, ExpertOptions]) -> str:
+    """A setting that can be pasted: the term `edge`, for the first expert that reads real nodes along the edges."""
+    algebra = binding.builder.algebra
+    for name, expert in experts.items():
+        among_real = any((REAL, REAL) in algebra.pairs(kind) for kind in expert.kinds)
+        if not (among_real and reads_edges(algebra, expert)):
+            continue
+        terms = ", ".join([*(term.by for term in expert.terms), "edge"])
+        score = "" if expert.score.by in ("dot", "additive") else "score: additive, "
+        setting = f"model.experts.{name}={{{score}terms: [{terms}]}}"
+        return f"To use them, add --set {shlex.quote(setting)}"
+    return "It has no expert on the edges. To use them, take a model that has one, such as m3dphormer."
