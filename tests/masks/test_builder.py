@@ -20,10 +20,10 @@ from unimask.masks import (
     Metis,
     NodeSet,
     TooLarge,
-    functions,
     partitions,
     pieces,
     sparse,
+    sparsifiers,
 )
 
 FOUR_PARTS = {"cluster": {"by": "metis", "count": 4}}
@@ -188,7 +188,7 @@ def test_expander_is_symmetric_cycles(make_graph):
 
 @pytest.mark.parametrize(("nodes", "k"), [(1, 3), (4, 9), (230, 5)])
 def test_knn_equals_dense_cosines(make_graph, monkeypatch, nodes, k):
-    monkeypatch.setattr(functions, "_BLOCK", 100)
+    monkeypatch.setattr(sparsifiers, "_BLOCK", 100)
     graph = make_graph(nodes)
     graph.x[0] = 0  # as near to every node as to any other
     graph.x[1:2] *= 1e30

@@ -1,8 +1,10 @@
 """The mask algebra: node sets, expressions over them, and the symbolic masks that they stand for."""
 
-from unimask.masks.algebra import DEFINITIONS, Algebra
+from unimask.masks import sparsifiers
+from unimask.masks.algebra import Algebra
 from unimask.masks.attributed import UNLABELLED, AttributedGraph
 from unimask.masks.builder import Builder
+from unimask.masks.compiler import DEFINITIONS
 from unimask.masks.encodings import Encoding, MaskEncoding
 from unimask.masks.functions import MaskArgument, MaskFunction, Scope, SetName
 from unimask.masks.mask import Mask
@@ -41,4 +43,5 @@ __all__ = [
     "TooLarge",
     "Topology",
     "WholeGraph",
+    "sparsifiers",
 ]

@@ -10,7 +10,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from unimask.masks.algebra import Algebra
-from unimask.masks.functions import Adjacency, All, Edges, Expander, Identity, Nearest, Sample
+from unimask.masks.functions import Adjacency, All, Edges, Identity
+from unimask.masks.sparsifiers import Expander, Nearest, Sample
 from unimask.masks.terms import Term
 from unimask.masks.tiles import REAL, Pair
 

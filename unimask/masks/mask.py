@@ -196,6 +196,7 @@ def degrees(kinds: list[Tiles], of_rows: bool) -> dict[str, np.ndarray]:
     totals: dict[str, np.ndarray] = {}
     for tiles in kinds:
         for (reader, read), tile in tiles.items():
-            name, counts = (reader, tile.row_counts()) if of_rows else (read, tile.col_counts())
+            name = reader if of_rows else read
+            counts = tile.row_counts() if of_rows else tile.col_counts()
             totals[name] = totals.get(name, 0) + counts
     return totals

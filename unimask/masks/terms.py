@@ -55,7 +55,8 @@ class Term:
 
 def combine(symbol: str, x: Term, y: Term) -> Term:
     if symbol == "@":
-        pairs, labelled = _chain(x.pairs, y.pairs), _chain(x.labelled, y.pairs) | _chain(x.pairs, y.labelled)
+        pairs = _chain(x.pairs, y.pairs)
+        labelled = _chain(x.labelled, y.pairs) | _chain(x.pairs, y.labelled)
     else:
         pairs = {"|": x.pairs | y.pairs, "&": x.pairs & y.pairs, "-": x.pairs}[symbol]
         labelled = (x.labelled | y.labelled) & pairs
@@ -68,9 +69,11 @@ def flip(x: Term) -> Term:
 
 
 def raise_to(x: Term, exponent: int) -> Term:
-    pairs, labelled = x.pairs, x.labelled
+    pairs = x.pairs
+    labelled = x.labelled
     for _ in range(exponent - 1):
-        pairs, labelled = _chain(pairs, x.pairs), _chain(labelled, x.pairs) | _chain(pairs, x.labelled)
+        labelled = _chain(labelled, x.pairs) | _chain(pairs, x.labelled)
+        pairs = _chain(pairs, x.pairs)
     return Term("^", (x,), f"({x.text}^{exponent})", f"({x.written}^{exponent})", pairs, labelled, exponent)
 
 
@@ -82,7 +85,8 @@ def call(function: Any, label_sets: Iterable[str]) -> Term:
     text = spell("text", [value for _, value in function])
     written = spell("written", [value for name, value in function if name in function.model_fields_set])
     operands = tuple(value for _, value in function if isinstance(value, Term))
-    pairs, labelled = frozenset(function.pairs()), frozenset(function.labelled(set(label_sets)))
+    pairs = frozenset(function.pairs())
+    labelled = frozenset(function.labelled(set(label_sets)))
     return Term("call", operands, text, written, pairs, labelled, function=function)
 
 
