@@ -11,10 +11,10 @@ from torch.autograd.functional import vhp
 
 from tests import small
 from tests.engine.test_api import MODES, expressions, mask_of
+from unimask import build_mask
 from unimask.engine import attend, reference
 from unimask.engine.operands import Operands, Rule
 from unimask.errors import InputError
-from unimask import build_mask
 from unimask.masks.handles import owner_of
 
 backends = pytest.mark.parametrize("backend", ["fused", "torch"])

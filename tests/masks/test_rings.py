@@ -31,7 +31,7 @@ def test_rings_are_the_chordless_cycles_in_the_order_of_each_graph_alone(graphs,
     ]
 
 
-@pytest.mark.parametrize("longest", [4, 9, 10, 17, 18, 10**30])
+@pytest.mark.parametrize("longest", [4, 9, 10, 17, 18, 1024])
 def test_long_rings(longest):
     shapes = nx.grid_2d_graph(5, 5), nx.hexagonal_lattice_graph(2, 3), nx.cycle_graph(18), nx.wheel_graph(11)
     topology = topology_of(*map(edges_of, shapes))

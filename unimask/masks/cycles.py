@@ -27,7 +27,7 @@ def chordless_cycles(topology: Topology, longest: int) -> tuple[csr_array, np.nd
         adjacency.indices,
         order,
         bounds=sparse.offsets(topology.sizes),
-        longest=min(longest, topology.nodes + 3),
+        longest=longest,
         counts=counts,
         most_rings=MOST_RINGS,
         most_steps=MOST_STEPS,

@@ -182,7 +182,7 @@ class WholeGraph(FromEdges, NodeSet, by="graph"):
 class Rings(FromEdges, NodeSet, by="rings"):
     """One supernode per chordless cycle, with edges taken as undirected."""
 
-    longest: int = Field(18, ge=3)
+    longest: int = Field(18, ge=3, le=1024)
     """The most nodes in a ring. The search may take exponentially longer with it, and is refused past a limit."""
 
     def sizes(self, graph: AttributedGraph) -> np.ndarray:
