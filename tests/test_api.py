@@ -80,15 +80,11 @@ def test_a_batch_builds_and_runs_as_its_graphs_do(graph):
     other.x = -other.x
     batch = Batch.from_data_list([graph, other])
     torch.testing.assert_close(logits(batch), torch.cat([logits(graph), logits(other)]))
+    with pytest.raises(unimask.InputError, match="2 graphs with labels, too few"):
+        unimask.run("m3dphormer", batch, overrides=TINY | {"data.split": "random"})
+    batch = Batch.from_data_list([graph, other] * 3)
     result = unimask.run("m3dphormer", batch, overrides=TINY)
-    assert (result.graphs, result.nodes, len(result.predict(batch))) == (2, 60, 60)
-
-
-@pytest.mark.parametrize("function", [unimask.run, unimask.build_model])
-def test_labels_for_graphs_are_refused_plainly(graph, function):
-    graph.y = torch.tensor([1])
-    with pytest.raises(unimask.InputError, match=r"one row for each of its 2 graphs.* not supported"):
-        function("gcn", Batch.from_data_list([graph, graph]))
+    assert (result.graphs, result.nodes, len(result.predict(batch))) == (6, 180, 180)
 
 
 @pytest.mark.parametrize("settings", [{"model.width": 8192}, {"nodes.hub.count": 2_000_000}])

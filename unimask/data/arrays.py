@@ -49,7 +49,7 @@ def from_arrays(
     if not nodes:
         raise InputError(f"{place}: there are no nodes. Give features or labels, with one row for each node.")
     notes = list(notes)
-    edge_index = _edges(edge_index, nodes, place)
+    edge_index = checked_edges(edge_index, nodes, place)
     structural = encoder.origin == "structure" if encoder else x is None or not x.size
     if structural:
         x = structural_features(both_ways(edge_index, nodes), nodes)
@@ -62,9 +62,9 @@ def from_arrays(
         edge_weight = _weights(edge_weight, edge_index.shape[1], place, notes)
 
     if encoder:
-        _check_width(x.shape[1], encoder.features, "features", place)
+        check_width(x.shape[1], encoder.features, "features", place)
         if encoder.edge_features:
-            _check_width(edge_width, encoder.edge_features, "edge features", place)
+            check_width(edge_width, encoder.edge_features, "edge features", place)
         labels = no_labels(encoder, nodes)
         masks = None
     else:
@@ -133,7 +133,7 @@ def _weights(values: np.ndarray, edges: int, place: str, notes: list[str]) -> np
     return np.array(weights[:, 0])
 
 
-def _check_width(found: int, trained: int, what: str, place: str) -> None:
+def check_width(found: int, trained: int, what: str, place: str) -> None:
     if found != trained:
         raise InputError(
             f"{place}: there are {found} {what}, but the run was trained on {trained}. Give the same ones."
@@ -162,7 +162,7 @@ def matrix(values: np.ndarray, rows: int, what: str) -> np.ndarray:
     return single
 
 
-def _edges(edge_index: np.ndarray, nodes: int, place: str) -> np.ndarray:
+def checked_edges(edge_index: np.ndarray, nodes: int, place: str) -> np.ndarray:
     if not edge_index.size:
         return np.zeros((2, 0), np.int64)
     if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.dtype.kind not in "iu":

@@ -6,6 +6,9 @@ from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["number", "date", "vector", "category", "text"]
 LabelType = Literal["class", "number", "multilabel"]
+Level = Literal["node", "graph"]
+Vocabularies = tuple[tuple[int, ...] | None, ...]
+"""For each column of features, the value behind each of its categories, or None for numbers. Empty if all are."""
 
 
 class Saved(BaseModel):
@@ -49,13 +52,18 @@ class ColumnCode(Saved):
 class Encoder(Saved):
     """The feature, edge-feature and label vocabularies of a graph."""
 
-    origin: Literal["array", "columns", "tokens", "structure"] = "array"
+    origin: Literal["array", "columns", "tokens", "structure", "constant", "molecules"] = "array"
     """Where the features came from: a matrix, columns of the node table, feature ids in JSON, or the edges.
 
-    Beside a matrix or feature ids there may be `columns` too, whose features come first.
+    Beside a matrix or feature ids there may be `columns` too, whose features come first. In a collection they may also
+    be one constant category, or the atoms of a SMILES.
     """
+    level: Level = "node"
+    """What has the labels."""
     features: int = 0
     edge_features: int = 0
+    node_values: Vocabularies = ()
+    edge_values: Vocabularies = ()
     label_type: LabelType = "class"
     classes: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
@@ -74,6 +82,24 @@ class Encoder(Saved):
     """The columns that held the label, its copies and the split."""
 
     @property
+    def node_categories(self) -> tuple[int, ...]:
+        """The count of categories in each column of `x`, or 0 for numbers. Empty if all are numbers.
+
+        The last category of a column is a spare one, for values that the run has never seen.
+        """
+        return _counts(self.node_values)
+
+    @property
+    def edge_categories(self) -> tuple[int, ...]:
+        """The same for `edge_attr`."""
+        return _counts(self.edge_values)
+
+    @property
+    def is_of_collection(self) -> bool:
+        """Whether a single graph must be read as a collection of one, to be encoded alike."""
+        return self.level == "graph" or bool(self.node_values or self.edge_values)
+
+    @property
     def edge_column_names(self) -> tuple[str, ...]:
         """The columns of the edge table that the edge features came from."""
         return tuple(code.name for code in self.edge_columns)
@@ -82,3 +108,7 @@ class Encoder(Saved):
     def reads_by_position(self) -> bool:
         """Whether this is a run of format 1, which took the first two edge columns without a look at their cells."""
         return self.id is not None and not self.ends
+
+
+def _counts(vocabularies: Vocabularies) -> tuple[int, ...]:
+    return tuple(0 if values is None else len(values) + 1 for values in vocabularies)

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unimask.data.encoder import Encoder, LabelType
+from unimask.data.collections.layout import Layout
+from unimask.data.encoder import Encoder, LabelType, Level
 from unimask.data.mapped import as_tensor, take_rows
 from unimask.data.ordering import edge_order, id_order, moves_nothing
 from unimask.data.structure import structural_features
@@ -21,7 +22,7 @@ DEFAULT_METRICS = {"class": "accuracy", "number": "mae", "multilabel": "roc_auc"
 
 
 class Split(NamedTuple):
-    """Three disjoint Boolean masks over the labelled nodes."""
+    """Three disjoint Boolean masks over the labelled nodes, or graphs."""
 
     train: Tensor
     val: Tensor
@@ -42,21 +43,33 @@ class Split(NamedTuple):
         return Split(self.train[rows], self.val[rows], self.test[rows], self.name)
 
 
+class Unread(NamedTuple):
+    """A row of the user's table that gave no graph."""
+
+    row: int
+    id: str
+    reason: str
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A checked graph on the CPU. Nothing changes it, and a copy with other fields shares none of its caches."""
+    """A checked graph on the CPU. Nothing changes it, and a copy with other fields shares none of its caches.
+
+    A collection of graphs is one too: their disjoint union, with nodes and edges graph after graph. Its items, which
+    have the labels, ids and splits, are the nodes or the graphs, as `level` says.
+    """
 
     name: str
     x: Tensor
-    """[nodes, features], float32."""
+    """[nodes, features], float32. The encoder says which columns are categories."""
     edge_index: Tensor
     """[2, edges], int64, as stored: sources, then targets."""
     y: Tensor
     """By `label_type`:
 
-    class: [nodes], int64. An index into `classes`, or UNLABELLED.
-    number: [nodes, targets], float64, with NaN for a missing cell.
-    multilabel: [nodes, classes], float32, of 0, 1 and NaN.
+    class: [items], int64. An index into `classes`, or UNLABELLED.
+    number: [items, targets], float64, with NaN for a missing cell.
+    multilabel: [items, classes], float32, of 0, 1 and NaN.
     """
     classes: tuple[str, ...]
     """The names of the classes. Empty for numbers."""
@@ -72,9 +85,13 @@ class Graph:
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     """Node attributes to group by. The label and the split are never among them."""
     sizes: np.ndarray | None = field(default=None, repr=False)
-    """[graphs]: the nodes of each graph, where this is a batch of several."""
+    """[graphs]: the nodes of each graph, where this is a collection."""
+    level: Level = "node"
+    item_columns: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    """In a collection, the graphs' attributes to split by. The label and the split are never among them."""
+    unread: tuple[Unread, ...] = field(default=(), repr=False)
     given_ids: list[str] | None = field(default=None, repr=False)
-    """The nodes' own ids, where they have any. Read `ids`."""
+    """The items' own ids, where they have any. Read `ids`."""
     splits: tuple[Split, ...] = field(default=(), repr=False)
     """The splits that came with the data."""
     given_masks: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
@@ -89,7 +106,7 @@ class Graph:
     lists_both_ways: bool = False
     """Whether the source would list both directions of an undirected edge, as a PyG `Data` does and a file need not."""
     rows: Tensor | None = field(default=None, repr=False)
-    """[nodes], int64: the row at which each node stood in the user's data. None unless `in_id_order` moved nodes."""
+    """[items], int64: the row at which each stood in the user's data. None unless some have moved or are `unread`."""
 
     def __post_init__(self) -> None:
         if not self.metric:
@@ -100,17 +117,30 @@ class Graph:
         return len(self.x)
 
     @property
+    def items(self) -> int:
+        return len(self.y)
+
+    @property
+    def split_columns(self) -> dict[str, np.ndarray]:
+        """The columns that have a value for each item."""
+        return self.item_columns if self.level == "graph" else self.columns
+
+    @property
     def outputs(self) -> tuple[str, ...]:
-        """The names of what a model puts out for each node: the targets, or else the classes."""
+        """The names of what a model puts out for each item: the targets, or else the classes."""
         return self.targets if self.label_type == "number" else self.classes
 
     @property
     def labelled(self) -> Tensor:
-        """[nodes], Boolean: whether any of a node's label is present."""
+        """[items], Boolean: whether any of an item's label is present."""
         return torch.from_numpy(has_label(self.y.numpy()))
 
+    @property
+    def has_node_classes(self) -> bool:
+        return self.level == "node" and self.label_type == "class"
+
     def with_labels_of(self, mask: Tensor) -> "Graph":
-        """A copy in which only the nodes in the Boolean `mask` keep their labels."""
+        """A copy in which only the items in the Boolean `mask` keep their labels."""
         return replace(self, y=without_labels(self.y, ~mask.cpu()))
 
     @cached_property
@@ -122,19 +152,50 @@ class Graph:
     @cached_property
     def attributed(self) -> AttributedGraph:
         """What masks see: no labels, and node classes only where each node has one."""
-        classes = self.classes if self.label_type == "class" else ()
+        classes = self.classes if self.has_node_classes else ()
         return AttributedGraph(self.topology, self.x, self.edge_attr, self.columns, self.name, classes)
 
     def builder(self, algebra: Algebra, train: Tensor | None = None, seed: int = 0) -> Builder:
         """A builder of this graph's masks that sees the classes of the `train` nodes, and none without them."""
-        if train is None or self.label_type != "class":
+        if train is None or not self.has_node_classes:
             return Builder(algebra, self.attributed, None, seed)
         if train.dtype != torch.bool or train.shape != (self.nodes,):
             raise InputError(f"train is {train.dtype} {list(train.shape)}. Give one bool per node.")
         return Builder(algebra, self.attributed, without_labels(self.y, ~train.cpu()), seed)
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.topology.sizes, self.edge_index.numpy())
+
+    def nodes_of(self, graphs: Sequence[int] | np.ndarray | Tensor) -> np.ndarray:
+        """The rows of these graphs' nodes."""
+        return self.layout.nodes_of(np.asarray(graphs, np.int64))
+
+    def take_graphs(self, graphs: Sequence[int] | np.ndarray | Tensor) -> "Graph":
+        """These graphs, in this order, as a collection without splits. It takes no longer in a larger collection."""
+        graphs = np.asarray(graphs, np.int64)
+        nodes, edges, shift = self.layout.select(graphs)
+        items = graphs if self.level == "graph" else nodes
+        return replace(
+            self,
+            x=_rows(self.x, nodes),
+            edge_index=torch.from_numpy(self.edge_index.numpy().take(edges, axis=1) + shift),
+            edge_attr=None if self.edge_attr is None else _rows(self.edge_attr, edges),
+            edge_weight=None if self.edge_weight is None else _rows(self.edge_weight, edges),
+            y=_rows(self.y, items),
+            sizes=self.layout.sizes[graphs],
+            columns=_of_rows(self.columns, nodes),
+            item_columns=_of_rows(self.item_columns, graphs),
+            given_ids=self.given_ids and [self.given_ids[item] for item in items.tolist()],
+            splits=(),
+            given_masks={},
+            public=None,
+            rows=None,
+            unread=(),
+        )
+
     def in_given_order(self, values: Tensor) -> Tensor:
-        """Values for each node, in the order of the user's rows."""
+        """Values for each item, in the order of the user's rows."""
         return values if self.rows is None else values[self.rows.argsort().to(values.device)]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -144,11 +205,27 @@ class Graph:
     def in_id_order(self) -> "Graph":
         """The same graph with its nodes sorted by id, and its edges by their ends: one form for any order of rows.
 
-        A graph without ids, or one that is in order, is returned as it is.
+        A graph without ids, or one that is in order, is returned as it is. At the level of graphs, those are sorted.
         """
+        if self.given_ids and self.level == "graph":
+            return self._with_graphs_sorted()
         if not self.given_ids or self.sizes is not None:
             return self
         return self._with_nodes_sorted()._with_edges_sorted()
+
+    def _with_graphs_sorted(self) -> "Graph":
+        order = id_order(self.ids)
+        if moves_nothing(order):
+            return self
+        rows = torch.from_numpy(order)
+        return replace(
+            self.take_graphs(order),
+            splits=tuple(split.reordered(rows) for split in self.splits),
+            given_masks=self.given_masks,
+            public=self.public.reordered(rows) if self.public else None,
+            rows=rows if self.rows is None else self.rows[rows],
+            unread=self.unread,
+        )
 
     def _with_nodes_sorted(self) -> "Graph":
         order = id_order(self.ids)
@@ -165,7 +242,7 @@ class Graph:
             x=as_tensor(x),
             edge_index=edge_index,
             y=self.y[rows],
-            columns=type(self.columns)({name: values[order] for name, values in self.columns.items()}),
+            columns=_of_rows(self.columns, order),
             given_ids=[self.ids[row] for row in order.tolist()],
             splits=tuple(split.reordered(rows) for split in self.splits),
             public=self.public.reordered(rows) if self.public else None,
@@ -186,8 +263,8 @@ class Graph:
 
     @cached_property
     def ids(self) -> list[str]:
-        """Each node's id: its own, or else its row number."""
-        return self.given_ids or [str(row) for row in range(self.nodes)]
+        """Each item's id: its own, or else its row number."""
+        return self.given_ids or [str(row) for row in range(self.items)]
 
     @cached_property
     def edges(self) -> int:
@@ -203,12 +280,22 @@ class Graph:
         if self.label_type != "class":  # run folders hold hashes of graphs with classes, which must stay as they are
             digest.update(repr((self.label_type, self.targets)).encode())
         if self.sizes is not None:
-            digest.update(repr(self.sizes.tolist()).encode())
-        for array in [*(tensor.numpy() for tensor in tensors if tensor is not None), *self.columns.values()]:
+            categories = (self.encoder.node_values, self.encoder.edge_values)
+            digest.update(repr((self.sizes.tolist(), self.level, categories, list(self.item_columns))).encode())
+        arrays = [tensor.numpy() for tensor in tensors if tensor is not None]
+        for array in [*arrays, *self.columns.values(), *self.item_columns.values()]:
             is_text = array.dtype.kind not in "biuf"
             digest.update(repr(array.shape).encode())
             digest.update(repr(array.tolist()).encode() if is_text else np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def _rows(values: Tensor, rows: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.asarray(values.numpy().take(rows, axis=0)))
+
+
+def _of_rows(columns: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
+    return type(columns)({name: values[rows] for name, values in columns.items()})
 
 
 def without_labels(y: Tensor, hidden: Tensor) -> Tensor:

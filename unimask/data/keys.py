@@ -27,8 +27,8 @@ SPELLINGS = {
 }
 """By meaning, in lower case and without separators. Any of them is read."""
 
-_PART_OF = {name: part for part, names in _PART_NAMES.items() for name in names}
-_LIKE_A_PART = re.compile(rf"({'|'.join(_PART_OF)})(ids?|nodes?|set|splits?|(masks?|idx)\d+)")
+PART_OF = {name: part for part, names in _PART_NAMES.items() for name in names}
+_LIKE_A_PART = re.compile(rf"({'|'.join(PART_OF)})(ids?|nodes?|set|splits?|(masks?|idx)\d+)")
 _LIKE_A_SPLIT = re.compile(r"splits?(idx|index|masks?)?|masks")
 
 
@@ -101,12 +101,12 @@ class Keys:
     def _masks_in_one(self, key: str, nodes: int) -> dict[str, np.ndarray]:
         """The parts in a dict by part, as OGB gives, or in a part's name for each node. Empty for anything else."""
         values = self.read(key)
-        if isinstance(values, dict) and all(name in _PART_OF for name in values):
-            return {_PART_OF[name]: self._mask(f"{key}[{name}]", rows, nodes) for name, rows in values.items()}
+        if isinstance(values, dict) and all(name in PART_OF for name in values):
+            return {PART_OF[name]: self._mask(f"{key}[{name}]", rows, nodes) for name, rows in values.items()}
         if np.shape(values) != (nodes,):
             return {}
         names = np.char.lower(values.astype(str))
-        if not np.isin(names, ["", *_PART_OF]).all():
+        if not np.isin(names, ["", *PART_OF]).all():
             return {}
         return {part: mask for part in PARTS if (mask := np.isin(names, _PART_NAMES[part])).any()}
 
@@ -118,7 +118,7 @@ class Keys:
             near = get_close_matches(_plain(key), meanings, n=1, cutoff=0.85)
             meaning = meanings[near[0]] if near else None
             if like_a_part := _LIKE_A_PART.fullmatch(_plain(key)):
-                meaning = _PART_OF[like_a_part[1]]
+                meaning = PART_OF[like_a_part[1]]
             if meaning in lacking and (split_matters or meaning not in PARTS):
                 raise InputError(
                     f"{self.place}: '{key}' is not read. If it is meant as '{self.documented[meaning]}', call it that. "

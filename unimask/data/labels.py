@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unimask.data.encoder import Encoder, LabelType
+from unimask.data.encoder import Encoder, LabelType, Level
 from unimask.data.graph import UNLABELLED
 from unimask.errors import InputError
 
@@ -66,35 +66,36 @@ def class_or_number(values: np.ndarray, place: str, *, meant_as_classes: bool = 
 
 def read_labels(
     y: np.ndarray | None,
-    nodes: int,
+    count: int,
     place: str,
     *,
     label_type: LabelType | None = None,
     classes: Sequence[str] = (),
     targets: Sequence[str] = (),
     keep_numbering: bool = False,
+    item: Level = "node",
 ) -> Labels:
-    """The labels in an array of shape [nodes] or [nodes, columns]. Without a `label_type` it is inferred."""
+    """The labels in an array of shape [count] or [count, columns]. Without a `label_type` it is inferred."""
     if y is None:
-        return no_labels(Encoder(label_type=label_type or "class", classes=classes, targets=targets), nodes)
-    if y.ndim not in (1, 2) or len(y) != nodes or not y.size:
-        raise InputError(f"{place}: the labels have shape {y.shape}. Give one row for each of the {nodes} nodes.")
-    y = y.reshape(nodes, -1)
+        return no_labels(Encoder(label_type=label_type or "class", classes=classes, targets=targets), count)
+    if y.ndim not in (1, 2) or len(y) != count or not y.size:
+        raise InputError(f"{place}: the labels have shape {y.shape}. Give one row for each of the {count} {item}s.")
+    y = y.reshape(count, -1)
     if y.dtype.kind in "SUO" and y.shape[1] == 1 and label_type in (None, "class"):
         return _classes_by_name(y[:, 0].astype(str))
     if y.dtype.kind not in "biuf":
-        raise InputError(f"{place}: the labels are {y.dtype} of shape {y.shape}. Give numbers, or one name a node.")
+        raise InputError(f"{place}: the labels are {y.dtype} of shape {y.shape}. Give numbers, or one name a {item}.")
 
-    found = label_type or _infer(y, place, classes, targets)
+    found = label_type or _infer(y, place, item, classes, targets)
     if found == "number":
-        labels = _numbers(y, targets, place)
+        labels = _numbers(y, targets, place, item)
     elif found == "multilabel":
-        labels = _multilabel(y, classes, place)
+        labels = _multilabel(y, classes, place, item)
     else:
-        labels = _classes(y, classes, place, keep_numbering)
+        labels = _classes(y, classes, place, item, keep_numbering)
     if label_type or (found == "class" and classes):
         return labels
-    note = f"label: {labels} for each node. If that is wrong, set data.label_type"
+    note = f"label: {labels} for each {item}. If that is wrong, set data.label_type"
     return replace(labels, notes=(note, *labels.notes))
 
 
@@ -110,11 +111,11 @@ def no_labels(encoder: Encoder, nodes: int) -> Labels:
     return Labels(y, encoder.label_type, encoder.classes, encoder.targets)
 
 
-def _infer(y: np.ndarray, place: str, classes: Sequence[str], targets: Sequence[str]) -> LabelType:
+def _infer(y: np.ndarray, place: str, item: Level, classes: Sequence[str], targets: Sequence[str]) -> LabelType:
     if targets and not classes:
         return "number"
     if y.shape[1] > 1:
-        return _infer_for_matrix(y.astype(np.float64), place)
+        return _infer_for_matrix(y.astype(np.float64), place, item)
     values = y[~np.isnan(y)].astype(np.float64)
     if (values != np.floor(values)).any():
         return "number"
@@ -129,12 +130,12 @@ def _infer(y: np.ndarray, place: str, classes: Sequence[str], targets: Sequence[
     elif class_or_number(values, place) == "number":
         return "number"
     raise InputError(
-        f"{place}: the label {negative[0]:.0f} may be an amount, or may mark a node without a label. Set "
+        f"{place}: the label {negative[0]:.0f} may be an amount, or may mark a {item} without a label. Set "
         "data.label_type to number, where only NaN is unlabelled, or to class, where every negative number is."
     )
 
 
-def _infer_for_matrix(y: np.ndarray, place: str) -> LabelType:
+def _infer_for_matrix(y: np.ndarray, place: str, item: Level) -> LabelType:
     rows = y[~(np.isnan(y) | (y == UNLABELLED)).all(axis=1)]
     cells = rows[~np.isnan(rows)]
     if not np.isin(cells, (UNLABELLED, 0, 1)).all():
@@ -151,7 +152,7 @@ def _infer_for_matrix(y: np.ndarray, place: str) -> LabelType:
         return "class"
     raise InputError(
         f"{place}: no row of the labels has more than one 1, and some have none. Set data.label_type to class if "
-        "those nodes are unlabelled, or to multilabel if they are in no class."
+        f"those {item}s are unlabelled, or to multilabel if they are in no class."
     )
 
 
@@ -161,16 +162,16 @@ def _classes_by_name(text: np.ndarray) -> Labels:
     return Labels(y, classes=tuple(names.tolist()))
 
 
-def _classes(y: np.ndarray, names: Sequence[str], place: str, keep_numbering: bool) -> Labels:
-    numbers = y[:, 0] if y.shape[1] == 1 else _from_one_hot(y, place)
+def _classes(y: np.ndarray, names: Sequence[str], place: str, item: Level, keep_numbering: bool) -> Labels:
+    numbers = y[:, 0] if y.shape[1] == 1 else _from_one_hot(y, place, item)
     labelled = numbers >= 0  # NaN is not
     wrong = labelled & ((numbers != np.floor(numbers)) | np.isinf(numbers))
     if keep_numbering:
         wrong |= numbers >= MAX_CLASSES
     if wrong.any():
         raise InputError(
-            f"{place}: node {wrong.argmax()} has the label {numbers[wrong.argmax()]}. "
-            f"Number the classes from 0, below {MAX_CLASSES:,}, and give unlabelled nodes -1."
+            f"{place}: {item} {wrong.argmax()} has the label {numbers[wrong.argmax()]}. "
+            f"Number the classes from 0, below {MAX_CLASSES:,}, and give unlabelled {item}s -1."
         )
     used = np.unique(numbers[labelled]).astype(np.int64)
     if len(used) > MAX_CLASSES:
@@ -184,41 +185,41 @@ def _classes(y: np.ndarray, names: Sequence[str], place: str, keep_numbering: bo
     index[labelled] = np.searchsorted(used, numbers[labelled].astype(np.int64))
     classes = tuple(names[number] if number < len(names) else str(number) for number in used.tolist())
     empty = [names[number] for number in np.setdiff1d(np.arange(len(names)), used)]
-    notes = (f"classes left out, as no node has them: {', '.join(empty)}",) if empty else ()
+    notes = (f"classes left out, as no {item} has them: {', '.join(empty)}",) if empty else ()
     return Labels(index, classes=classes, notes=notes)
 
 
-def _from_one_hot(y: np.ndarray, place: str) -> np.ndarray:
+def _from_one_hot(y: np.ndarray, place: str, item: Level) -> np.ndarray:
     ones = (y == 1).sum(axis=1)
     wrong = (ones > 1) | ((y > 0) & (y != 1)).any(axis=1)
     if wrong.any():
         raise InputError(
-            f"{place}: the labels of node {wrong.argmax()} are not one class. "
+            f"{place}: the labels of {item} {wrong.argmax()} are not one class. "
             "Give a class's number or a one-hot row, or set data.label_type to multilabel or number."
         )
     return np.where(ones == 1, (y == 1).argmax(axis=1), UNLABELLED)
 
 
-def _numbers(y: np.ndarray, names: Sequence[str], place: str) -> Labels:
-    _refuse_cells(y, np.isinf(y), place, "Give a finite number, or NaN where it is missing.")
+def _numbers(y: np.ndarray, names: Sequence[str], place: str, item: Level) -> Labels:
+    _refuse_cells(y, np.isinf(y), f"{place}: {item}", "Give a finite number, or NaN where it is missing.")
     unnamed = ["y"] if y.shape[1] == 1 else [f"y{column}" for column in range(y.shape[1])]
     return Labels(y.astype(np.float64), "number", targets=_column_names(names, unnamed, place))
 
 
-def _multilabel(y: np.ndarray, names: Sequence[str], place: str) -> Labels:
+def _multilabel(y: np.ndarray, names: Sequence[str], place: str, item: Level) -> Labels:
     cells = y.astype(np.float32)
     if (cells == 0).any():  # without any 0, -1 may as well mean "no"
         cells[cells == UNLABELLED] = np.nan
     advice = "Give a column for each class, of 0 and 1, with NaN where it is unknown."
-    _refuse_cells(y, ~(np.isin(cells, (0, 1)) | np.isnan(cells)), place, advice)
+    _refuse_cells(y, ~(np.isin(cells, (0, 1)) | np.isnan(cells)), f"{place}: {item}", advice)
     unnamed = [str(column) for column in range(y.shape[1])]
     return Labels(cells, "multilabel", classes=_column_names(names, unnamed, place))
 
 
-def _refuse_cells(y: np.ndarray, wrong: np.ndarray, place: str, advice: str) -> None:
+def _refuse_cells(y: np.ndarray, wrong: np.ndarray, whose: str, advice: str) -> None:
     if wrong.any():
-        node, column = np.argwhere(wrong)[0]
-        raise InputError(f"{place}: node {node} has the label {y[node, column]}. {advice}")
+        row, column = np.argwhere(wrong)[0]
+        raise InputError(f"{whose} {row} has the label {y[row, column]}. {advice}")
 
 
 def _column_names(names: Sequence[str], unnamed: list[str], place: str) -> tuple[str, ...]:

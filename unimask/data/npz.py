@@ -45,16 +45,16 @@ def read_npz(path: Path, options: DataOptions, encoder: Encoder | None = None) -
             raise InputError(
                 f"{path}: has no 'edges', only {present}. The keys that it may have are {', '.join(KEYS.values())}."
             )
-        edge_index = _edge_index(keys)
+        edge_index = edges_of(keys)
         x = None if encoder and encoder.origin == "structure" else keys.get("x")
         y = None if encoder and x is not None else keys.get("y")
-        nodes = _count_nodes([x, y], edge_index)
+        nodes = count_nodes([x, y], edge_index)
         masks = {} if encoder else keys.masks(nodes)
         if not encoder:
             keys.refuse_near_misses(split_matters=options.wants_supplied_split, has_split=bool(masks))
         weights = keys.get("edge_weight")
         given = {"edge_attr": keys.get("edge_attr"), "edge_weight": weights, "edge_type": keys.get("edge_type")}
-        columns = _split_column(keys, options, nodes)
+        columns = split_column(keys, options, nodes)
         return {
             "x": x,
             "edge_index": edge_index,
@@ -62,38 +62,40 @@ def read_npz(path: Path, options: DataOptions, encoder: Encoder | None = None) -
             "nodes": nodes,
             "edge_attr": edge_features(str(path), edge_index.size // 2, encoder, **given),
             "edge_weight": weights,
-            "classes": _names(keys.get("classes")),
-            "targets": _names(keys.get("targets")),
+            "classes": names_in(keys.get("classes")),
+            "targets": names_in(keys.get("targets")),
             "masks": masks,
             "columns": columns,
             "notes": [] if encoder else keys.notes(used=columns),
         }
 
 
-def _edge_index(keys: Keys) -> np.ndarray:
+def edges_of(keys: Keys) -> np.ndarray:
     edges = np.asarray(keys.get("edge_index"))
     if edges.shape == (2, 2):  # either way round fits, so the name decides
         return edges if "index" in keys.found["edge_index"].lower() else edges.T
     return edges.T if edges.shape[-1:] == (2,) else edges
 
 
-def _count_nodes(per_node: list[np.ndarray | None], edge_index: np.ndarray) -> int:
+def count_nodes(per_node: list[np.ndarray | None], edge_index: np.ndarray) -> int:
     for rows in per_node:
         if rows is not None and rows.ndim:
             return len(rows)
     return int(edge_index.max()) + 1 if edge_index.size and edge_index.dtype.kind in "iu" else 0
 
 
-def _names(given: np.ndarray | None) -> list[str]:
+def names_in(given: np.ndarray | None) -> list[str]:
     return [] if given is None else [str(name) for name in given.ravel()]
 
 
-def _split_column(keys: Keys, options: DataOptions, nodes: int) -> dict[str, np.ndarray]:
+def split_column(keys: Keys, options: DataOptions, count: int, item: str = "node") -> dict[str, np.ndarray]:
     """The array that a split by time or by group names, as the graph's one column."""
     name = options.split.column if isinstance(options.split, SplitForm) else None
     if name is None or name not in keys.unread:
         return {}
     values = keys.read(name)
-    if values.shape not in {(nodes,), (nodes, 1)}:
-        raise InputError(f"{keys.place}: '{name}' has shape {values.shape}. Give one value for each of {nodes} nodes.")
+    if values.shape not in {(count,), (count, 1)}:
+        raise InputError(
+            f"{keys.place}: '{name}' has shape {values.shape}. Give one value for each of {count} {item}s."
+        )
     return {name: values.ravel().astype(str) if values.dtype.kind == "S" else values.ravel()}

@@ -26,7 +26,7 @@ class DataOptions(TableOptions):
     nodes: str | None = None
     """The node table."""
     task: str | None = None
-    """What is predicted: `node`, or a plug-in task's name."""
+    """What is predicted: `node`, `graph`, or a plug-in task's name. Default: `graph` where graphs have labels."""
     label_type: LabelType | None = None
     """Whether the label is one class, a number, or any count of classes. Default: inferred."""
     split: SplitChoice | None = None

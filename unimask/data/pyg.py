@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from unimask.data.arrays import edge_features, from_arrays
-from unimask.data.encoder import Encoder, LabelType
+from unimask.data.collections.categories import decoded
+from unimask.data.encoder import Encoder, LabelType, Vocabularies
 from unimask.data.graph import Graph
 from unimask.data.keys import Keys
 from unimask.data.options import DataOptions
 from unimask.data.splits import PARTS, supplied
 from unimask.errors import InputError, suggest
-from unimask.nn.arguments import check_graphs_apart, graph_sizes
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -31,9 +31,10 @@ def to_pyg(graph: Graph) -> "Data":
     """A copy that `from_pyg` turns back into the same graph."""
     from torch_geometric.data import Data
 
-    data = Data(x=graph.x.clone(), edge_index=graph.edge_index.clone(), y=graph.y.clone())
+    data = Data(edge_index=graph.edge_index.clone(), y=graph.y.clone())
+    data.update(_features(graph.x, graph.encoder.node_values, "x", "node_categories"))
     if graph.edge_attr is not None:
-        data.edge_attr = graph.edge_attr.clone()
+        data.update(_features(graph.edge_attr, graph.encoder.edge_values, "edge_attr", "edge_categories"))
     if graph.edge_weight is not None:
         data.edge_weight = graph.edge_weight.clone()
     if graph.splits:
@@ -48,14 +49,26 @@ def to_pyg(graph: Graph) -> "Data":
     data.metric = graph.metric
     data.label_type = graph.label_type
     data["targets" if graph.label_type == "number" else "classes"] = list(graph.outputs)
-    columns = {_attribute(name, data): name for name in graph.columns}
-    for key, name in columns.items():
-        data[key] = _as_attribute(graph.columns[name])
+    columns = {}
+    for name, values in [*graph.columns.items(), *graph.item_columns.items()]:
+        key = _attribute(name, data)
+        data[key] = _as_attribute(values)
+        columns[key] = name
     if graph.sizes is not None:
         data.batch = torch.tensor(graph.topology.batch, dtype=torch.int64)
         data.ptr = torch.tensor([0, *graph.sizes.cumsum()])
     data.origin_ = Origin(graph, columns)
     return data
+
+
+def _features(
+    values: torch.Tensor, vocabularies: Vocabularies, key: str, key_of_categories: str
+) -> dict[str, torch.Tensor]:
+    """Categories go back to the integers that they came from. Beside numbers, they need an attribute of their own."""
+    given = decoded(values.numpy(), vocabularies)
+    if given.categories is None or given.numbers is None:
+        return {key: torch.tensor(given.numbers if given.categories is None else given.categories)}
+    return {key: torch.tensor(given.numbers), key_of_categories: torch.tensor(given.categories)}
 
 
 class Origin:
@@ -78,6 +91,13 @@ class Origin:
             "classes": list(graph.classes),
             "targets": list(graph.targets),
         }
+
+    def restore(self, graph: Graph) -> Graph:
+        """The source's vocabularies describe the features only while nobody has changed them."""
+        if self.fingerprint != graph.fingerprint:
+            return graph
+        splits = tuple(split._replace(name=name) for split, name in zip(graph.splits, self.split_names, strict=True))
+        return replace(graph, encoder=self.encoder, notes=self.notes, splits=splits)
 
     def has_feature_for(self, weights: np.ndarray | None, edge_attr: np.ndarray | None) -> bool:
         """Whether these weights are the graph's own, or some of them, which `edge_attr` already stands for."""
@@ -106,7 +126,7 @@ def _digest(array: np.ndarray) -> str:
 
 
 def _attribute(column: str, data: "Data") -> str:
-    taken = column in data or column in SETTINGS or column in KEYS.values() or _is_hidden(column)
+    taken = column in data or column in SETTINGS or column in KEYS.values() or is_hidden(column)
     return f"column_{column}" if taken else column
 
 
@@ -116,7 +136,7 @@ def _as_attribute(values: np.ndarray) -> Any:
     return values.copy() if values.dtype.kind == "M" else values.tolist()
 
 
-def _is_hidden(key: str) -> bool:
+def is_hidden(key: str) -> bool:
     return key.lower() in REVEALING or key.endswith(("_mask", "_masks")) or key.startswith("_")
 
 
@@ -129,30 +149,22 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None) -> Gra
     given = data.to_dict()
     origin: Origin | None = given.get("origin_")
     renamed = origin.columns if origin else {}
-    batch = given.pop("batch") if _is_batch_vector(given.get("batch"), data) else None
-    if batch is not None:
-        given.pop("ptr", None)
     others = [key for key in given if key not in {*SETTINGS, *renamed, "public_split"}]
-    keys = Keys("Data", others, lambda key: _array(given[key]), KEYS)
+    keys = Keys("Data", others, lambda key: as_array(given[key]), KEYS)
     if "edge_index" not in keys.found:
         raise InputError("Data: has no edge_index. Give one of shape (2, edges), which may be empty.")
     edge_index = keys.get("edge_index")
     x = keys.get("x")
     y = keys.get("y")
     nodes = next((len(rows) for rows in (x, y) if rows is not None and rows.ndim), None) or data.num_nodes or 0
-    if batch is not None and y is not None and y.ndim and not encoder and len(y) == len(data.ptr) - 1 != len(batch):
-        raise InputError(
-            f"Data: y has one row for each of its {len(y)} graphs, and predicting for a graph is not supported. "
-            "Give a label for each node, or put unimask.build_backbone in a training loop of your own."
-        )
-    settings = _label_settings(given, origin, y)
+    settings = label_settings(given, origin, y)
     masks = {} if encoder else keys.masks(nodes)
     if not encoder:
         keys.refuse_near_misses(split_matters=options.wants_supplied_split, has_split=bool(masks))
 
-    candidates = [key for key in given if key in renamed or (key in keys.unread and not _is_hidden(key))]
-    per_node = {key: values for key in candidates if (values := _per_node(given[key], nodes)) is not None}
-    ids = _per_node(given.get("ids"), nodes)
+    candidates = [key for key in given if key in renamed or (key in keys.unread and not is_hidden(key))]
+    per_node = {key: values for key in candidates if (values := one_per_row(given[key], nodes)) is not None}
+    ids = one_per_row(given.get("ids"), nodes)
     weights = keys.get("edge_weight")
     edge_attr = keys.get("edge_attr")
     graph = from_arrays(
@@ -183,35 +195,17 @@ def from_pyg(data: "Data", options: DataOptions, encoder: Encoder | None) -> Gra
         given_ids=None if ids is None else [str(name) for name in ids],
         columns={renamed.get(key, key): values for key, values in per_node.items()},
     )
-    if batch is not None:
-        graph = _of_several(graph, batch)
     if "metric" in settings and settings.get("label_type", graph.label_type) == graph.label_type:
         graph = replace(graph, metric=settings["metric"])
     if encoder:
         return graph
     if "public_split" in given:
-        masks = dict(zip(PARTS, _array(given["public_split"]).T, strict=True))
+        masks = dict(zip(PARTS, as_array(given["public_split"]).T, strict=True))
         graph = replace(graph, public=supplied(masks, graph.labelled.numpy(), "Data", "public")[0])
-    # The tables' vocabularies describe these features only while nobody has changed them.
-    if origin and origin.fingerprint == graph.fingerprint:
-        splits = tuple(split._replace(name=name) for split, name in zip(graph.splits, origin.split_names, strict=True))
-        graph = replace(graph, encoder=origin.encoder, notes=origin.notes, splits=splits)
-    return graph
+    return origin.restore(graph) if origin else graph
 
 
-def _is_batch_vector(value: Any, data: "Data") -> bool:
-    """A plain `Data` may have a column called `batch`, such as a cell's batch in an experiment."""
-    return isinstance(value, torch.Tensor) and "ptr" in data
-
-
-def _of_several(graph: Graph, batch: torch.Tensor) -> Graph:
-    sizes = graph_sizes(batch, graph.nodes)
-    graph = replace(graph, sizes=sizes if len(sizes) > 1 else None)
-    check_graphs_apart(graph.topology)
-    return graph
-
-
-def _label_settings(given: dict[str, Any], origin: Origin | None, y: np.ndarray | None) -> dict[str, Any]:
+def label_settings(given: dict[str, Any], origin: Origin | None, y: np.ndarray | None) -> dict[str, Any]:
     """The attributes that describe `y`, without those that describe a `y` which the user has since replaced."""
     settings: dict[str, Any] = {key: given[key] for key in ("label_type", "metric") if isinstance(given.get(key), str)}
     for key in ("classes", "targets"):
@@ -223,10 +217,10 @@ def _label_settings(given: dict[str, Any], origin: Origin | None, y: np.ndarray 
     return {key: value for key, value in settings.items() if outdated.get(key) != value}
 
 
-def _array(value: Any) -> Any:
+def as_array(value: Any) -> Any:
     """A NumPy copy, or a dict of them. A read-only memory-mapped file is not copied."""
     if isinstance(value, dict):
-        return {key: _array(inner) for key, inner in value.items()}
+        return {key: as_array(inner) for key, inner in value.items()}
     if isinstance(value, np.memmap) and value.mode == "r":
         return value
     if isinstance(value, torch.Tensor):
@@ -235,9 +229,10 @@ def _array(value: Any) -> Any:
     return np.array(value)
 
 
-def _per_node(value: Any, nodes: int) -> np.ndarray | None:
-    if isinstance(value, torch.Tensor | np.ndarray) and value.shape in {(nodes,), (nodes, 1)}:
-        return np.ravel(_array(value))
-    if isinstance(value, list | tuple) and len(value) == nodes and all(map(np.isscalar, value)):
+def one_per_row(value: Any, rows: int) -> np.ndarray | None:
+    """The attribute as a column, if it has one value for each of these rows."""
+    if isinstance(value, torch.Tensor | np.ndarray) and value.shape in {(rows,), (rows, 1)}:
+        return np.ravel(as_array(value))
+    if isinstance(value, list | tuple) and len(value) == rows and all(map(np.isscalar, value)):
         return np.array(value, dtype=object if isinstance(value[0], str) else None)
     return None

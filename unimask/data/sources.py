@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from unimask.data.arrays import from_arrays
+from unimask.data.collections.sources import read_collection
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
 from unimask.data.named import NAMES, known_name, load_named
@@ -77,6 +78,8 @@ def _is(source: Any, module: str, name: str) -> bool:
 def _read(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
     if isinstance(source, str):
         return _named(source, options, encoder)
+    if collection := read_collection(source, options, encoder):
+        return collection
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
         return from_npz(source, options, encoder)
     if _is(source, "torch_geometric.data", "Data"):

@@ -14,7 +14,7 @@ from unimask.options import Options
 
 
 class SplitForm(Options):
-    """A way to share out the labelled nodes."""
+    """A way to share out the labelled nodes, or the graphs where those have the labels."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -45,7 +45,7 @@ class Shares(SplitForm):
 
     def draw(self, graph: Graph, seed: int) -> Split:
         nodes = _shuffled(graph, seed)
-        return Split.of_rows(np.split(nodes, self._ends(len(nodes)))[:3], graph.nodes, f"random {self._percentages}")
+        return Split.of_rows(np.split(nodes, self._ends(len(nodes)))[:3], graph.items, f"random {self._percentages}")
 
     @property
     def _shares(self) -> list[float]:
@@ -59,13 +59,13 @@ class Shares(SplitForm):
         """Where each part ends in a row of this many nodes."""
         return np.rint(np.cumsum(self._shares) * count).astype(int)
 
-    def _cut_between_ranks(self, ranks: np.ndarray, key: str) -> list[np.ndarray]:
+    def _cut_between_ranks(self, graph: Graph, ranks: np.ndarray, key: str) -> list[np.ndarray]:
         """The rows of each part: rising ranks, cut as near to the shares as keeps equal ranks together."""
         distinct, sizes = np.unique(ranks[ranks >= 0], return_counts=True)
         if len(distinct) < 3:
             raise InputError(
-                f"data.split.{key}: the labelled nodes have {len(distinct)} different values of '{self.column}', "
-                "and each of the three parts needs its own. Name another column."
+                f"data.split.{key}: the labelled {graph.level}s have {len(distinct)} different values of "
+                f"'{self.column}', and each of the three parts needs its own. Name another column."
             )
         totals = np.cumsum(sizes)
         parts = []
@@ -89,7 +89,7 @@ class Stratified(Shares):
         # A class too small for its share still gets one node to train on.
         cuts = [np.split(nodes, self._ends(len(nodes)).clip(1)) for nodes in _by_stratum(graph, _shuffled(graph, seed))]
         parts = [np.concatenate([cut[part] for cut in cuts]) for part in range(3)]
-        return Split.of_rows(parts, graph.nodes, f"stratified {self._percentages}")
+        return Split.of_rows(parts, graph.items, f"stratified {self._percentages}")
 
 
 class ByTime(Shares):
@@ -104,10 +104,10 @@ class ByTime(Shares):
 
     def draw(self, graph: Graph, seed: int) -> Split:
         ranks = time_ranks(graph, self.by)
-        parts = self._cut_between_ranks(ranks, "by")
-        train, val, test = (_written(graph.columns[self.by][rows[ranks[rows].argmax()]]) for rows in parts)
+        parts = self._cut_between_ranks(graph, ranks, "by")
+        train, val, test = (_written(graph.split_columns[self.by][rows[ranks[rows].argmax()]]) for rows in parts)
         name = f"by '{self.by}': train to {train}, val to {val}, test to {test}"
-        return Split.of_rows(parts, graph.nodes, name + _left_out(graph, ranks))
+        return Split.of_rows(parts, graph.items, name + _left_out(graph, ranks))
 
 
 class ByGroup(Shares):
@@ -123,7 +123,8 @@ class ByGroup(Shares):
     def draw(self, graph: Graph, seed: int) -> Split:
         ranks = group_ranks(graph, self.group, _random(seed))
         name = f"groups of '{self.group}' {self._percentages}"
-        return Split.of_rows(self._cut_between_ranks(ranks, "group"), graph.nodes, name + _left_out(graph, ranks))
+        parts = self._cut_between_ranks(graph, ranks, "group")
+        return Split.of_rows(parts, graph.items, name + _left_out(graph, ranks))
 
 
 class PerClass(SplitForm):
@@ -139,28 +140,29 @@ class PerClass(SplitForm):
     def draw(self, graph: Graph, seed: int) -> Split:
         if graph.label_type != "class":
             raise InputError(
-                f"data.split.per_class: needs one class for each node, but the label type of {graph.name} is "
-                f"{graph.label_type}. Give shares such as {{train: 0.6, val: 0.2}}."
+                f"data.split.per_class: needs one class for each {graph.level}, but the label type of {graph.name} "
+                f"is {graph.label_type}. Give shares such as {{train: 0.6, val: 0.2}}."
             )
         classes = _by_stratum(graph, _shuffled(graph, seed))
         smallest = min(classes, key=len)
         if 0 < len(smallest) < self.per_class:
             raise InputError(
                 f"data.split.per_class: the class '{graph.classes[int(graph.y[smallest[0]])]}' has only "
-                f"{len(smallest):,} nodes. Ask for fewer than {self.per_class:,}, or give shares with stratify: true."
+                f"{len(smallest):,} {graph.level}s. Ask for fewer than {self.per_class:,}, "
+                "or give shares with stratify: true."
             )
         train = np.concatenate([nodes[: self.per_class] for nodes in classes])
         # Shuffled anew: in the first order, a small class's leading nodes are all gone, so it would come too late.
         rest = _random(seed + 1).permutation(np.concatenate([nodes[self.per_class :] for nodes in classes]))
         if len(rest) < self.val + (self.test or 1):
             raise InputError(
-                f"data.split: {len(rest):,} labelled nodes are left beside those that train, too few for val: "
-                f"{self.val} and test: {self.test or 'the rest'}. Lower data.split.val or data.split.test."
+                f"data.split: {len(rest):,} labelled {graph.level}s are left beside those that train, too few for "
+                f"val: {self.val} and test: {self.test or 'the rest'}. Lower data.split.val or data.split.test."
             )
         val = rest[: self.val]
         test = rest[self.val :][: self.test]
         name = f"{self.per_class:,} per class, {len(val):,} val, {len(test):,} test"
-        return Split.of_rows([train, val, test], graph.nodes, name)
+        return Split.of_rows([train, val, test], graph.items, name)
 
 
 class Folds(SplitForm):
@@ -187,10 +189,10 @@ class Folds(SplitForm):
         nodes = _shuffled(graph, 0)
         if self.stratify:
             nodes = np.concatenate(_by_stratum(graph, nodes))
-        ranks = group_ranks(graph, self.group, _random(0)) if self.group else np.arange(graph.nodes)
+        ranks = group_ranks(graph, self.group, _random(0)) if self.group else np.arange(graph.items)
         nodes = nodes[ranks[nodes] >= 0]
         if (count := len(np.unique(ranks[nodes]))) < self.folds:
-            units = f"groups of '{self.group}'" if self.group else "labelled nodes"
+            units = f"groups of '{self.group}'" if self.group else f"labelled {graph.level}s"
             raise InputError(f"data.split.folds: there are only {count:,} {units}. Ask for that many folds at most.")
 
         turn = seed % self.folds
@@ -201,7 +203,7 @@ class Folds(SplitForm):
         name = f"{'stratified ' if self.stratify else ''}fold {turn + 1} of {self.folds}"
         if self.group:
             name += f", in groups of '{self.group}'{_left_out(graph, ranks)}"
-        return Split.of_rows([rest[~validated], rest[validated], nodes[tested]], graph.nodes, name)
+        return Split.of_rows([rest[~validated], rest[validated], nodes[tested]], graph.items, name)
 
     def _deal(self, ranks: np.ndarray, piles: int) -> np.ndarray:
         """Each node's pile. Nodes are dealt in turn; groups go, largest first, to the smallest pile."""
@@ -235,7 +237,7 @@ def _by_stratum(graph: Graph, nodes: np.ndarray) -> list[np.ndarray]:
 
 def _left_out(graph: Graph, ranks: np.ndarray) -> str:
     count = np.count_nonzero(graph.labelled.numpy() & (ranks < 0))
-    return f"; {count:,} labelled nodes have no value and are left out" if count else ""
+    return f"; {count:,} labelled {graph.level}s have no value and are left out" if count else ""
 
 
 def _written(time: Any) -> str:

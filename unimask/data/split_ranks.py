@@ -1,4 +1,4 @@
-"""What a split sorts the nodes by: their times, groups or labels, as integers."""
+"""What a split sorts the nodes or graphs by: their times, groups or labels, as integers."""
 
 from typing import TYPE_CHECKING
 
@@ -28,15 +28,15 @@ def time_ranks(graph: Graph, column: str) -> np.ndarray:
     unread = cells[times.isna() & cells.notna()]
     if len(unread):
         raise InputError(
-            f"data.split.by: node {graph.ids[unread.index[0]]} has {unread.iloc[0]!r:.80} in '{column}', which is not "
-            "a time. Write that column as numbers, or as dates such as 2024-01-31."
+            f"data.split.by: {graph.level} {graph.ids[unread.index[0]]} has {unread.iloc[0]!r:.80} in '{column}', "
+            "which is not a time. Write that column as numbers, or as dates such as 2024-01-31."
         )
-    return _ranks(times, graph.nodes)
+    return _ranks(times, graph.items)
 
 
 def group_ranks(graph: Graph, column: str, random: np.random.Generator) -> np.ndarray:
     """[nodes]: the place of each node's group in a random order, or -1 without a group or a label."""
-    ranks = _ranks(_cells(graph, column, "group"), graph.nodes)
+    ranks = _ranks(_cells(graph, column, "group"), graph.items)
     grouped = ranks >= 0
     ranks[grouped] = random.permutation(ranks.max() + 1)[ranks[grouped]]
     return ranks
@@ -49,8 +49,8 @@ def strata(graph: Graph, nodes: np.ndarray) -> np.ndarray:
         return y
     if graph.label_type != "number" or len(graph.targets) != 1:
         raise InputError(
-            f"data.split.stratify: needs one class or one number for each node, but those of {graph.name} have "
-            f"{len(graph.outputs)} labels each. Leave this key out."
+            f"data.split.stratify: needs one class or one number for each {graph.level}, but those of "
+            f"{graph.name} have {len(graph.outputs)} labels each. Leave this key out."
         )
     smaller = np.searchsorted(np.sort(y[:, 0]), y[:, 0])
     return smaller * NUMBER_STRATA // max(len(y), 1)
@@ -60,9 +60,11 @@ def _cells(graph: Graph, column: str, key: str) -> "Series":
     """The labelled nodes' values in a column, by row, with missing ones as pandas marks them."""
     import pandas as pd
 
-    if column not in graph.columns:
-        raise InputError(f"data.split.{key}: {graph.name} has no column '{column}'. {suggest(column, graph.columns)}")
-    cells = pd.Series(graph.columns[column])[graph.labelled.numpy()]
+    if column not in graph.split_columns:
+        raise InputError(
+            f"data.split.{key}: {graph.name} has no column '{column}'. {suggest(column, graph.split_columns)}"
+        )
+    cells = pd.Series(graph.split_columns[column])[graph.labelled.numpy()]
     if cells.dtype.kind in "biufM":
         return cells
     text = cells.astype(str).str.strip()

@@ -1,10 +1,12 @@
-"""Which nodes train, validate and test."""
+"""Which nodes or graphs train, validate and test."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from unimask.data.collections.whole_graphs import draw_whole_graphs
+from unimask.data.encoder import Level
 from unimask.data.graph import Graph, Split
 from unimask.data.options import DataOptions
 from unimask.data.ordering import id_order
@@ -18,9 +20,9 @@ def split(graph: Graph, options: DataOptions, seed: int) -> Split:
     """The split of one run: the one that `options` asks for, else a supplied one in turn by seed, else a random one."""
     wanted = options.split
     if isinstance(wanted, SplitForm):
-        return wanted.draw(graph, seed)
+        return _draw(wanted, graph, seed)
     if wanted == "random" or (wanted is None and not graph.splits):
-        return Shares().draw(graph, seed)
+        return _draw(Shares(), graph, seed)
     if wanted == "public" and graph.public:
         return graph.public
     if not graph.splits or not (wanted in (None, "public") or graph.splits[0].name.startswith("column")):
@@ -31,13 +33,19 @@ def split(graph: Graph, options: DataOptions, seed: int) -> Split:
     return graph.splits[seed % len(graph.splits)]
 
 
+def _draw(form: SplitForm, graph: Graph, seed: int) -> Split:
+    if graph.level == "node" and graph.topology.graphs > 1:
+        return draw_whole_graphs(form, graph, seed)
+    return form.draw(graph, seed)
+
+
 def check_trainable(graph: Graph, chosen: Split) -> None:
     """Refuses a split that cannot be trained and scored. It reads the values of training labels only."""
     for part, mask in zip(PARTS, chosen[:3], strict=True):
         if not mask.any():
             raise InputError(
-                f"{graph.name}: the split '{chosen.name}' has no labelled {part} nodes. "
-                "Label more nodes, or change data.split."
+                f"{graph.name}: the split '{chosen.name}' has no labelled {part} {graph.level}s. "
+                f"Label more {graph.level}s, or change data.split."
             )
     y = graph.y[chosen.train].numpy()
     columns = y.reshape(len(y), -1)
@@ -51,13 +59,19 @@ def check_trainable(graph: Graph, chosen: Split) -> None:
     else:
         return
     raise InputError(
-        f"{graph.name}: the training nodes of the split '{chosen.name}' hold {problem}. "
-        "Label more nodes, or change data.split."
+        f"{graph.name}: the training {graph.level}s of the split '{chosen.name}' hold {problem}. "
+        f"Label more {graph.level}s, or change data.split."
     )
 
 
 def supplied(
-    masks: dict[str, Any], labelled: np.ndarray, place: str, name: str = "supplied", ids: Sequence[str] | None = None
+    masks: dict[str, Any],
+    labelled: np.ndarray,
+    place: str,
+    name: str = "supplied",
+    ids: Sequence[str] | None = None,
+    *,
+    item: Level = "node",
 ) -> tuple[Split, ...]:
     """The splits in masks of shape [nodes] or [splits, nodes], by part.
 
@@ -72,14 +86,14 @@ def supplied(
         if stack.shape not in {(1, nodes), (count, nodes)} or not np.isin(stack, (0, 1)).all():
             raise InputError(
                 f"{place}: the {part} mask is {stack.dtype} of shape {np.shape(masks[part])}. "
-                f"Give True or False for each of the {nodes} nodes, and as many masks for each part."
+                f"Give True or False for each of the {nodes} {item}s, and as many masks for each part."
             )
     missing = [part for part in PARTS if part not in masks]
     order = id_order(ids) if ids and missing else np.arange(nodes)
     splits = []
     for turn in range(count):
         given = {part: stack[turn % len(stack)].astype(bool) & labelled for part, stack in stacks.items()}
-        _check_disjoint(given, place)
+        _check_disjoint(given, place, item)
         title = name if count == 1 else f"{name} {turn + 1} of {count}"
         if missing:
             title += f", {' and '.join(missing)} drawn"
@@ -87,12 +101,12 @@ def supplied(
     return tuple(splits)
 
 
-def _check_disjoint(masks: dict[str, np.ndarray], place: str) -> None:
+def _check_disjoint(masks: dict[str, np.ndarray], place: str, item: Level) -> None:
     uses = np.sum(list(masks.values()), axis=0)
     if uses.max() > 1:
         node = int(uses.argmax())
         parts = " and ".join(part for part, mask in masks.items() if mask[node])
-        raise InputError(f"{place}: node {node} is in {parts}, which leaks its label. Put each node in one part.")
+        raise InputError(f"{place}: {item} {node} is in {parts}, which leaks its label. Put each {item} in one part.")
 
 
 def _complete(masks: dict[str, np.ndarray], labelled: np.ndarray) -> list[np.ndarray]:

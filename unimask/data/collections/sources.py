@@ -1,0 +1,46 @@
+"""Which sources are collections, and what reads each."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from unimask.data.collections import npz, pyg
+from unimask.data.encoder import Encoder
+from unimask.data.graph import Graph
+from unimask.data.options import DataOptions
+
+
+def read_collection(source: Any, options: DataOptions, encoder: Encoder | None) -> Graph | None:
+    """The collection in a source, or None if it is one graph. To a run that knows collections, that is one too."""
+    expected = encoder is not None and encoder.is_of_collection
+    if isinstance(source, Path) and source.suffix.lower() == ".npz":
+        return npz.from_npz(source, options, encoder) if expected or npz.holds_collection(source) else None
+    if _is_data(source):
+        if is_batch(source):
+            return pyg.from_batch(source, options, encoder)
+        return pyg.from_list([source], options, encoder) if expected else None
+    if is_list_of_graphs(source):
+        return pyg.from_list(source, options, encoder)
+    if isinstance(source, Mapping) and any(map(is_list_of_graphs, source.values())):
+        return pyg.from_parts(source, options, encoder)
+    return None
+
+
+def is_batch(data: Any) -> bool:
+    """A plain `Data` may have a column called `batch`, such as a cell's batch in an experiment."""
+    return isinstance(getattr(data, "batch", None), torch.Tensor) and "ptr" in data
+
+
+def is_list_of_graphs(source: Any) -> bool:
+    """Whether this is a data set, or a list that starts with a `Data`."""
+    if isinstance(source, list | tuple):
+        return len(source) > 0 and _is_data(source[0])
+    return isinstance(source, torch.utils.data.Dataset)
+
+
+def _is_data(source: Any) -> bool:
+    module = sys.modules.get("torch_geometric.data")
+    return module is not None and isinstance(source, module.Data)
