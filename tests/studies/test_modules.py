@@ -77,6 +77,7 @@ def test_the_forms_and_names_of_models():
         ({"model": Net, "train": {}}, {}, "Write {'module': factory"),
         ({"module": "mine.py:Net"}, {}, "not str"),
         ({"module": Net, "model.width": 8}, {}, "brings its own"),
+        ({"module": Net, "train": {"losses": {"balance": 1}}}, {}, r"train\.losses\.balance: describes a network"),
         ("mine.py", {}, r"as in mine\.py:Net"),
         ("mine.py:Net", {}, "no such file"),
         (Net, {"overrides": {"model.width": 8}}, r"model\.width: is a key of a config's network"),

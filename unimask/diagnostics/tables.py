@@ -149,10 +149,11 @@ def per_class(run: Json) -> TextTable:
 
 def verdict(node: Json) -> str:
     sure = f", with a probability of {percent(node['probability'])}" if "probability" in node else ""
+    to_be = "to be in" if isinstance(node["prediction"], list) else "to be"
     label = "hidden or unknown" if node["label"] is None else _words(node["label"])
     homophily = "" if node["homophily"] is None else f" and a homophily of {percent(node['homophily'])}"
     return (
-        f"Node {node['id']} is predicted to be {_words(node['prediction'])}{sure}. Its label is {label}. "
+        f"Node {node['id']} is predicted {to_be} {_words(node['prediction'])}{sure}. Its label is {label}. "
         f"It has a degree of {node['degree']:,}{homophily}."
     )
 

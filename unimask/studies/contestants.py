@@ -10,8 +10,9 @@ from typing import Any
 
 from torch import nn
 
-from unimask.config.merge import VARIANTS
+from unimask.config.merge import VARIANTS, edits_of
 from unimask.config.options import Config
+from unimask.config.reading import Place
 from unimask.errors import InputError, suggest
 from unimask.plugins import load_plugin
 from unimask.tasks.signatures import Factory
@@ -90,7 +91,8 @@ def _module(factory: Any, settings: dict[str, Any], name: str | None = None) -> 
             "config: should be a zoo name, a path, a dict, or a function or class that makes a torch.nn.Module, "
             f"not {type(factory).__name__}."
         )
-    for key in settings:
+    for edit in edits_of(settings, Place("config")):
+        key = ".".join(edit.key)
         if is_of_the_network(key):
             raise InputError(f"config: {key}: describes a network, and 'module' brings its own. Leave one out.")
     stand_in = {} if "extends" in settings else {"model.experts.module": "A"}  # every config has an expert
