@@ -8,7 +8,7 @@ from PIL import Image
 
 import unimask
 from unimask.config.load import load_config
-from unimask.masks import partition, picture
+from unimask.masks import picture
 
 # Left out: the experts with which nodes read their own cluster back, and CoBFormer's pooling.
 MODELS = {
@@ -30,10 +30,11 @@ grid = figure.subplots(3, len(MODELS), gridspec_kw={"left": 0.02, "right": 0.99,
 figure.subplots_adjust(hspace=0.32, wspace=0.12)
 for column, (config, experts) in zip(grid.T, MODELS.items(), strict=True):
     found = unimask.inspect(config, given.data, overrides={"nodes.cluster": {"by": "metis", "count": PARTS}})
-    masks, written = {mask.name: mask for mask in found.masks}, load_config(config).config.model.experts
+    masks = {mask.name: mask for mask in found.masks}
+    written = load_config(config).config.model.experts
     column[0].text(0.5, 1.17, found.model, transform=column[0].transAxes, ha="center", fontsize=15, weight="bold")
     for axes, name in zip(column, experts, strict=False):
-        picture.draw(axes, masks[name].mask, partition(found.graph, PARTS))
+        picture.draw(axes, masks[name].mask, found.graph.topology.partition(PARTS))
         axes.set_title(" | ".join(written[name].kinds), fontsize=10)
     for axes in column[len(experts) :]:
         axes.set_axis_off()

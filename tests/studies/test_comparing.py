@@ -50,6 +50,12 @@ def test_a_study_over_data_sets_with_different_metrics(tmp_path):
     assert f"| {table['test'][2]:.1f} ± " in text and 100 < table["test"][2] < 1000
 
 
+def test_a_skipped_expert_is_named_once_in_each_study(caplog):
+    for _ in range(2):
+        unimask.compare(THREE, numbers(), runs=2)
+    assert caplog.text.count("'global' (M_g3) is skipped") == 2
+
+
 def test_a_metric_for_other_labels_is_refused_before_any_run():
     with pytest.raises(InputError, match="mae does not score"):
         unimask.compare(ONE, [numbers(), graph(name="classes", metric="mae")])

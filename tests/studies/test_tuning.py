@@ -74,6 +74,13 @@ def test_every_choice_of_the_mask_search_is_a_model(name):
     assert len(small.model(everything.written(), graph()).binding.architecture.model.experts) == len(choices)
 
 
+def test_mask_search_offers_label_supernodes_only_where_there_are_classes():
+    assert "M_g3" in space(ONE, masks=True)["model.experts.far"]
+    assert search_space(entries(ONE, numbers())[0], masks=True)["model.experts.far"] == [None, "M_g2", "expander(6)"]
+    table = unimask.tune(THREE, numbers(), trials=3, masks=True, overrides={"model.width": 16})
+    assert set(table["state"]) == {"finished"} and table["val"].is_monotonic_increasing
+
+
 def test_mask_search_changes_the_experts_and_keeps_at_least_one():
     search = Search(entries(THREE, graph())[0], 0, masks=True)
     experts = [tuple(e.mask for e in cell.config.model.experts.values()) for _, cell in search.ask(7)]

@@ -93,7 +93,8 @@ def scores(run: Json) -> Figure:
     for axes, by in zip(panels, ("degree", "homophily"), strict=True):
         groups = [group for group in run[f"by_{by}"] if group[metric.by] is not None]
         bars = axes.bar(range(len(groups)), [group[metric.by] for group in groups], color="#4a8acb", zorder=2)
-        axes.bar_label(bars, [f"n={group['scored']:,}" for group in groups], fontsize=8, padding=2)
+        counts = [f"n={group['scored']:,}" for group in groups]
+        axes.bar_label(bars, counts, fontsize=8 if len(groups) < 9 else 6, padding=2)
         _name_ticks(axes, [group["group"] for group in groups], by.capitalize())
         axes.margins(y=0.12)
     panels[0].set_ylabel(heading(metric))

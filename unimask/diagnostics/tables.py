@@ -53,6 +53,8 @@ def caveats(found: Json) -> list[str]:
         lines.append(f"Label consistency is {labels_of(found).consistency_is}.")
         lines.append("The chance of a right answer is left out, as its theorem needs one class for each node.")
     for mask in found["masks"]:
+        if not mask["entries"]:
+            lines.append(f"{mask['name']} has no entries on this graph, so a model skips it.")
         if mask["leaks_labels"]:
             lines.append(f"{mask['name']} depends on the training labels, which flatters it. A model would refuse it.")
         if count := mask["sampled_nodes"]:

@@ -40,7 +40,7 @@ def search_space(entry: Entry, masks: bool) -> Space:
     if not space:
         space = _TRAINING if entry.module else _TRAINING | _of_network(config)
     if masks:
-        space = _experts(config) | space
+        space = _experts(config, has_node_classes=entry.graph.label_type == "class") | space
     free = {key: values for key, values in space.items() if not any(_overlap(key, other) for other in entry.fixed)}
     if not free:
         raise InputError(f"{entry.name}: every key of its search space is fixed: {', '.join(space)}. Leave one unset.")
@@ -120,7 +120,7 @@ def _of_network(config: Config) -> Space:
     return space
 
 
-def _experts(config: Config) -> Space:
+def _experts(config: Config, has_node_classes: bool) -> Space:
     """Each expert may go, and each candidate that the config lacks may come."""
     algebra = config.algebra()
     own = config.model.experts
@@ -130,7 +130,8 @@ def _experts(config: Config) -> Space:
         fitting = []
         for mask in masks if name not in own else ():
             with suppress(InputError):
-                if algebra.term(mask).text not in present:
+                is_empty = algebra.reads_labels(mask) and not has_node_classes
+                if not is_empty and algebra.term(mask).text not in present:
                     applied(config, {_EXPERTS + name: mask})
                     fitting.append(mask)
         if fitting:

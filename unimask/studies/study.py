@@ -10,6 +10,7 @@ import torch
 
 from unimask.errors import InputError
 from unimask.studies.cells import Cell, Outcome, run_cell
+from unimask.training import notices
 from unimask.training.devices import pick_device
 from unimask.training.files import write
 from unimask.training.locks import locked
@@ -81,7 +82,26 @@ def open_study(
             study = Study(folder, cluster.device, cluster)
         if folder:
             stack.enter_context(_claim(folder, writes))
+        stack.enter_context(_each_notice_once())
         yield study
+
+
+@contextmanager
+def _each_notice_once() -> Iterator[None]:
+    """What a run says before its first epoch would be said again for every seed and trial."""
+    said = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if record.msg in said:
+            return False
+        said.add(record.msg)
+        return True
+
+    notices.log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        notices.log.removeFilter(is_new)
 
 
 @contextmanager
