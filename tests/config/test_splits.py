@@ -39,5 +39,6 @@ def test_another_form_replaces_the_old_one_from_any_source(old, new, merged, tmp
 
 def test_the_last_of_two_settings_wins_and_one_mapping_of_two_forms_is_a_mistake():
     assert split_of(MODEL, "data.split.folds=5", "data.split.by=year") == {"by": "year"}
+    assert split_of(MODEL, "data.split.val=50", "data.split.per_class=20") == {"val": 50, "per_class": 20}
     with pytest.raises(InputError, match=r"data\.split\.by: unknown key"):
         split_of(MODEL | {"data.split": {"folds": 5, "by": "year"}})

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Set
 from itertools import groupby
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from unimask.config.merge import Edit, Tree
-from unimask.data.split_forms import Shares, SplitForm
+from unimask.data.split_forms import SplitForm
 
 SPLIT = ("data", "split")
 
@@ -16,7 +19,7 @@ def apply_to_data(tree: Tree, edits: list[Edit]) -> None:
         together = list(of_one_source)
         old = tree.get(*SPLIT)
         new = {edit.key[2]: edit.value for edit in together if edit.key[:2] == SPLIT and edit.key[2:]}
-        for key in _outdated(old.keys(), new.keys()):
+        for key in _outdated(old, new.keys()):
             del old[key]
         tree.apply(together)
         for key, value in new.items():
@@ -24,16 +27,22 @@ def apply_to_data(tree: Tree, edits: list[Edit]) -> None:
                 del tree.get(*SPLIT)[key]  # `by: null` leaves the shares
 
 
-def _outdated(old: Set[str], new: Set[str]) -> set[str]:
-    """The old keys that the new ones' form lacks, or reads otherwise: `val` may be a share or a count."""
-    old_form = _form_of(old)
+def _outdated(old: dict[str, Any], new: Set[str]) -> list[str]:
+    """The old keys that do not fit the new ones' form."""
+    old_form = _form_of(old.keys())
     new_form = _form_of(new)
     if old_form is None or new_form is None or new <= old_form.model_fields.keys():
-        return set()
-    kept = set(new_form.model_fields)
-    if issubclass(old_form, Shares) != issubclass(new_form, Shares):
-        kept -= Shares.model_fields.keys()
-    return set(old) - kept
+        return []
+    return [key for key, value in old.items() if not _takes(new_form, key, value)]
+
+
+def _takes(form: type[SplitForm], key: str, value: Any) -> bool:
+    """The value counts too, as `val` is a share in some forms and a count in others."""
+    try:
+        TypeAdapter(form.model_fields[key].rebuild_annotation(), config=form.model_config).validate_python(value)
+    except (KeyError, ValidationError):
+        return False
+    return True
 
 
 def _form_of(keys: Set[str]) -> type[SplitForm] | None:
