@@ -8,7 +8,6 @@ import torch
 
 import unimask
 from unimask import data
-from unimask.masks import partition
 
 WIDTH, LAYERS = 128, 3
 
@@ -26,7 +25,7 @@ def ours(name, arxiv):
 
 def theirs(name, arxiv):
     graph = graphs.load(name, arxiv)
-    part = torch.from_numpy(partition(data.load(graph), parts(name))).long()
+    part = torch.from_numpy(data.load(graph).topology.partition(parts(name))).long()
     model = plain.M3Dphormer(graph.x, graph.edge_index, graph.y, graph.train_mask, part)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, weight_decay=5e-4)
     return graphs.seconds(lambda: model.epoch(optimizer), 3, 1 if name == "arxiv" else 3), graphs.peak_megabytes()
