@@ -87,6 +87,13 @@ def test_a_batch_builds_and_runs_as_its_graphs_do(graph):
     assert (result.graphs, result.nodes, len(result.predict(batch))) == (6, 180, 180)
 
 
+@pytest.mark.parametrize("function", [unimask.run, unimask.build_model])
+def test_labels_for_graphs_are_refused_plainly(graph, function):
+    graphs = [graph.clone().update({"y": torch.tensor([number % 2])}) for number in range(10)]
+    with pytest.raises(unimask.InputError, match="has a label for each graph, and predicting for a graph is not"):
+        function("gcn", Batch.from_data_list(graphs))
+
+
 @pytest.mark.parametrize("settings", [{"model.width": 8192}, {"nodes.hub.count": 2_000_000}])
 @pytest.mark.parametrize("function", [unimask.run, unimask.build_model, unimask.build_backbone])
 def test_a_huge_model_is_refused_before_it_has_weights(graph, function, settings, monkeypatch):

@@ -73,7 +73,7 @@ def run(
         if beginning.old_encoder:
             graph = load_as_trained(source, resolved.data, beginning.old_encoder)
         else:
-            graph = load(source, resolved.data)
+            graph = load(source, resolved.data, seeds=seeds)
         for note in graph.notes:
             log.info(note)
         if folder:

@@ -74,9 +74,10 @@ def build_model(
     resolved, source, _ = load_config(config, data, overrides)
     Task.named(resolved.data.task)
     # The user's own loss reads their own `y`, so column i must be the label i.
-    graph = load(source, resolved.data.model_copy(update={"empty_classes": True}))
+    graph = load(source, resolved.data.model_copy(update={"empty_classes": True}), seeds=[seed or 0])
     if not graph.outputs:
         raise InputError(f"{graph.name}: has no labels, so the number of classes is unknown. Give it `y`.")
+    Task.unfitted(graph, resolved.data.task)  # refuses labels for graphs before they are split
     has_split = graph.splits or resolved.data.split
     seen = split(graph, resolved.data, seed or 0).train if has_split else torch.zeros(graph.nodes, dtype=torch.bool)
     task = Task.of(graph, resolved.data.task, graph.y[seen])
@@ -105,7 +106,8 @@ def build_mask(
     reads_labels = any(node_set.reads_labels for node_set in algebra.sets(expression).values())
     source, options = load_data(data)
     # The mask's rows are the user's, and its labels those that `run` would train on.
-    graph = load(source if reads_labels else _without_labels(source), options.model_copy(update={"node_order": "rows"}))
+    in_rows = options.model_copy(update={"node_order": "rows"})
+    graph = load(source if reads_labels else _without_labels(source), in_rows, seeds=[seed])
     train = None
     if reads_labels:
         in_run = graph.in_id_order() if options.node_order == "id" else graph

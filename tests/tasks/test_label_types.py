@@ -110,8 +110,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, graph, kind, tmp_path, monke
     + [(name, "multilabel") for name in ("m3dphormer", "mowst", "cobformer")],  # whose towers meet through the task
 )
 def test_every_model_trains_without_node_classes(run, graph, name, kind, caplog):
-    quiet = {"model.dropout": 0, "model.attention_dropout": 0, "train.lr": 0.003, "engine.backend": "torch"}
-    losses = run(graph(kind), name, quiet | {"train.epochs": 4}).curves["loss"].tolist()
+    quiet = {"model.dropout": 0, "model.attention_dropout": 0, "train.lr": 0.01, "engine.backend": "torch"}
+    losses = run(graph(kind), name, quiet | {"train.epochs": 6}).curves["loss"].tolist()
     assert min(losses) < losses[0]
     assert ("no label supernodes" in caplog.text) == (name == "m3dphormer")
 

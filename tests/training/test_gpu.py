@@ -99,6 +99,7 @@ def test_a_settled_step_never_waits_for_the_device(name, label_type, metric, mon
             return replayed.step(lr)
 
     waits = Waits()
+    monkeypatch.setattr("unimask.engine.memory.SMALL", 1 << 60)  # the pool is the CPU's, and its buffers are NumPy's
     track_on_device(monkeypatch)
     monkeypatch.setattr(replay.Replayed, "__call__", call)
     graph = replace(graph_with(label_type), metric=metric)

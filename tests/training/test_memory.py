@@ -10,7 +10,7 @@ from unimask.engine import pooled, release
 from unimask.errors import InputError
 from unimask.masks import topology
 from unimask.training import memory
-from unimask.training.memory import Estimate
+from unimask.training.estimate import Estimate
 from unimask.training.ranks import Ranks
 
 CPU = torch.device("cpu")
@@ -63,7 +63,7 @@ def test_ranks_share_a_machine_and_a_container_has_its_own_limit(tmp_path, monke
 @pytest.mark.parametrize("name", ["gcn", "gat", "ablations/no_cluster"])
 def test_the_estimate_is_near_what_a_step_allocates(name, monkeypatch):
     """tracemalloc sees the plans and the engine's buffers, which are NumPy's, and none of the libraries."""
-    monkeypatch.setattr(memory, "KERNELS", 0)
+    monkeypatch.setattr("unimask.training.estimate.KERNELS", 0)
     small.model(name, small.graph()).train()().sum().backward()  # loads the kernels
     graph = small.graph(100_000)
     model = small.model(name, graph).train()

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import torch
 import unimask
 from unimask.config.load import load_config
 from unimask.data import load
+from unimask.engine import backends
 from unimask.errors import InputError
 from unimask.training.loop import Diverged
 from unimask.training.runs import train
@@ -86,6 +88,19 @@ def test_baselines_see_features_and_no_edges(run, npz, arrays):
     assert run(data=npz("cut", edges=arrays["edges"][:5]), overrides=overrides).runs[0].baselines == scores
     plain = npz("plain", node_features=np.eye(5, dtype=np.float32)[arrays["node_labels"]])
     assert run(data=plain, overrides=overrides).baselines["features_only"].mean == 1
+
+
+def test_the_torch_back_end_holds_for_the_baselines_and_predictions_too(run, monkeypatch):
+    monkeypatch.setattr(backends, "_verdicts", {})
+    run(overrides={"train.baselines": True, "train.epochs": 1, "engine.backend": "torch"}).predict()
+    assert not backends._verdicts
+
+
+def test_tables_are_checked_for_leaks_on_the_runs_own_seeds(run, monkeypatch):
+    loading = Mock(wraps=load)
+    monkeypatch.setattr("unimask.api.load", loading)
+    run(seed=4, runs=2, overrides={"train.epochs": 1})
+    assert list(loading.call_args.kwargs["seeds"]) == [4, 5]
 
 
 def test_an_undefined_metric_is_refused_before_training(run, npz, arrays):

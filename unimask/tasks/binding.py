@@ -43,7 +43,7 @@ class Binding:
         self.chunk_rows = chunk_size(graph.nodes, chunk_rows)
         self.saved_supernodes = dict(saved_supernodes or {})
         self.builder = Builder(
-            architecture.algebra(), graph.attributed, labels if graph.label_type == "class" else None, seed
+            architecture.algebra(), graph.attributed, labels if graph.has_node_classes else None, seed
         )
         self._label_input = None
         if architecture.model.label_input and labels is not None:

@@ -58,6 +58,11 @@ class Task(Component):
         if member is None:
             built_in = (member for member in cls.choices.values() if member.built_in())
             member = next(member for member in built_in if member.label_type == graph.label_type)
+        if member.level != graph.level:
+            raise InputError(
+                f"{graph.name}: has a label for each {graph.level}, and predicting for a {graph.level} is not "
+                "supported. Give a label for each node, or put unimask.build_backbone in a training loop of your own."
+            )
         if member.label_type != graph.label_type:
             raise InputError(
                 f"data.task: '{name}' takes labels of the type {member.label_type}, and those of {graph.name} are "

@@ -8,7 +8,8 @@ class Average:
     """Keeps in `model` the mean of `learner`'s weights: a plain one for `window` updates, an exponential one after."""
 
     def __init__(self, model: nn.Module, learner: nn.Module, window: int) -> None:
-        self.weights, self.window = model.state_dict(), window
+        self.weights = model.state_dict()
+        self.window = window
         self.pairs = list(zip(self.weights.values(), learner.state_dict().values(), strict=True))
         self.updates = torch.zeros((), device=self.pairs[0][0].device)  # a tensor, so that a replayed step counts too
 

@@ -46,7 +46,7 @@ def _scores(
         "weight_decay": 5e-4,
     }
     blind = Config.model_validate(
-        {"model": _FEATURES_ONLY, "train": train | shared, "data": {"task": config.data.task}}
+        {"model": _FEATURES_ONLY, "train": train | shared, "data": {"task": config.data.task}, "engine": config.engine}
     )
     trainer = Trainer(blind, graph, split, seed, device)
     trainer.fit()

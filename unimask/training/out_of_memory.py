@@ -37,7 +37,8 @@ def _advice(binding: Binding) -> str:
     if not masks:
         return f"The GPU is full, and no expert is the cause. {other}"
     name = max(masks, key=lambda name: states[name] + ENTRY_BYTES * sum(masks[name].values()))
-    mask, entries = " | ".join(masks[name]), sum(masks[name].values())
+    mask = " | ".join(masks[name])
+    entries = sum(masks[name].values())
     fix = "Drop it, by setting it to null."
     if ENTRY_BYTES * entries > states[name]:
         fix = f"Give it a smaller mask, such as 'sample({mask}, 20)'."

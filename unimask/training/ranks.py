@@ -24,6 +24,8 @@ LONGEST_WAIT = timedelta(hours=6)  # for rank 0's own work. The death of a rank 
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's place among those that train one model."""
+
     rank: int = 0
     count: int = 1
     local_rank: int = 0

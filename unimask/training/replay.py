@@ -26,7 +26,8 @@ class Replayed:
 
     def __init__(self, step: Step, binding: Binding, repeats: bool = True) -> None:
         """Unless the step `repeats` the same work, as it does in full batch, it is only run."""
-        self.step, self.calls = step, 0
+        self.step = step
+        self.calls = 0
         self.suits = repeats and binding.device.type == "cpu" and _built_in(binding)
         self.suits &= binding.graph.nodes * binding.architecture.model.width <= LARGEST
         self.gpu = Captured(step, binding) if repeats and binding.device.type == "cuda" else None
@@ -55,9 +56,11 @@ class Captured:
     """The same on a GPU, as a CUDA graph. A step that waits for the device cannot be one, and runs from Python."""
 
     def __init__(self, step: Step, binding: Binding) -> None:
-        self.step, self.calls, self.device = step, 0, binding.device
+        self.step = step
+        self.calls = 0
+        self.device = binding.device
         resamples = any(expert.resample for expert in binding.architecture.model.experts.values())
-        self.suits = _built_in(binding) and binding.task.metric.built_in() and not resamples
+        self.suits = _built_in(binding) and not resamples
         self.lr = torch.zeros((), dtype=torch.float32, device=self.device)  # for every step, so that all round it alike
         self.stream = torch.cuda.Stream(self.device)  # the default one cannot be captured
         self.graph: torch.cuda.CUDAGraph | None = None
@@ -95,7 +98,8 @@ class Captured:
 
     def _warm_up(self) -> tuple[Tensor, ...]:
         """On the capture's stream. Torch warns of each wait for the device, and the last such step must have none."""
-        usual, mode = torch.cuda.current_stream(self.device), torch.cuda.get_sync_debug_mode()
+        usual = torch.cuda.current_stream(self.device)
+        mode = torch.cuda.get_sync_debug_mode()
         self.stream.wait_stream(usual)
         with torch.cuda.stream(self.stream), warnings.catch_warnings(record=self.calls == WARM_UP) as caught:
             try:

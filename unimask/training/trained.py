@@ -110,7 +110,7 @@ class Trained:
         """The model in evaluation mode, on the run's graph or on one from `graph()`."""
         graph = graph or self.graph()
         with partitions.using(self.partitioner):
-            binding = self._bound(graph, pick_device(device))
+            binding = self._bound(graph, pick_device(device, self.config.engine.backend))
         with seeded(self.seed, binding.device):
             model = self.maker.model(binding)
         try:
@@ -133,7 +133,7 @@ class Trained:
         """A row per node: `id`, `prediction`, a column for each class or target, and on request split and embedding."""
         if out is not None:
             check_destination(Path(out), self.config.data, load_data(data, overrides, self.config.data)[1])
-        device = pick_device(device)
+        device = pick_device(device, self.config.engine.backend)
         graph = self.graph(data, overrides)
         parts = self._parts(graph, data, overrides) if splits else None
         try:
