@@ -3,12 +3,16 @@ about: Each edge has a state, which gates every channel of its message (Luo et a
 extends: gin_plus
 model:
   experts:
-    self: {values: linear}
     local:
       score: gate
       values: linear
       pair: [{plus: [linear]}]
       message: []
       update: [norm, relu, dropout, add]
-  block: [mix, norm, relu, dropout, add, norm, {skip: [ffn]}, norm]
+  block: [mix, {plus: [linear]}, norm, relu, dropout, add, norm, {skip: [ffn]}, norm]
 differs: []
+presets:
+  zinc:  # the authors' setting
+    categories.width: 42
+    encodings.walk.encoder: [norm, linear(0.4)]
+    model: {width: 70, layers: 9}

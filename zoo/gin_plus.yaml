@@ -12,9 +12,16 @@ model:
   residual: identity
   input: [linear, dropout]
   experts:
-    self: {mask: I, score: sum, values: input}
     local: {mask: A - I, score: sum, values: input, state: edge, message: [{plus: []}, relu]}
-  router: sum
-  block: [mix, linear, relu, linear, relu, dropout, add, norm, {skip: [ffn]}, norm]
+  block: [mix, add, linear, relu, linear, relu, dropout, add, norm, {skip: [ffn]}, norm]
 train: {optimizer: adamw, lr: 3e-3}
+tasks:
+  graph:
+    model: {layers: 5, dropout: 0.1, pool: sum, head: [linear(0.5), relu, linear(0.25), relu]}
+    train: {lr: 1e-3, weight_decay: 1e-5, clip: 1, epochs: 100, patience: 30, warmup: 5, schedule: cosine}
 differs: []
+presets:
+  zinc:  # the authors' setting
+    categories.width: 52
+    model: {width: 80, layers: 12, dropout: 0, input: []}
+    train: {epochs: 2000, patience: null, warmup: 50}

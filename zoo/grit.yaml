@@ -22,4 +22,12 @@ model:
       update: [dropout, linear, add, norm]
   block: [mix, dropout, degree_gain, linear, add, norm, {skip: [ffn]}, norm]
 train: {optimizer: adamw, lr: 3e-3}
+tasks:
+  graph:
+    model: {width: 64, heads: 8, layers: 4, dropout: 0, pool: sum, head: [linear(0.5), relu, linear(0.25), relu]}
+    train: {lr: 1e-3, weight_decay: 1e-5, clip: 1, epochs: 100, patience: 30, warmup: 5, schedule: cosine}
 differs: [The map from a pair to its message mixes the heads]
+presets:
+  zinc:  # the authors' setting
+    model.layers: 10
+    train: {epochs: 2000, patience: null, warmup: 50}

@@ -65,8 +65,8 @@ def feed_forward(skip, x):
 
 
 def test_gine_conv():
-    net, tower = zoo("gin_plus", block=["mix", "linear", "relu", "linear"])
-    first, _, second = tower.steps[0].post
+    net, tower = zoo("gin_plus", block=["mix", "add", "linear", "relu", "linear"])
+    _, first, _, second = tower.steps[0].post
     conv = pyg.GINEConv(nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 16)), edge_dim=3)
     share(conv.nn[0], first)
     share(conv.nn[2], second)
@@ -210,10 +210,10 @@ def test_gated_gcn():
     start = tower.pairs["edge"]
     h, e = X, start.of_structure(A[..., None]) + start.of_edge(edge_features())
     for step in tower.steps:
-        (own, expert), (first_norm, _, second_norm, skip, third_norm) = step.mix.experts.values(), step.post
+        (expert,), (own, first_norm, _, second_norm, skip, third_norm) = step.mix.experts.values(), step.post
         s = expert.score.query(h)[:, None] + expert.score.key(h) + mapped(expert.pair[0].inner[0], e)
         gates = s.sigmoid() * A[..., None]
-        x = own.value(h) + (gates * expert.value(h)).sum(1) / (gates.sum(1) + 1e-6)
+        x = own.inner[0](h) + (gates * expert.value(h)).sum(1) / (gates.sum(1) + 1e-6)
         h = norm(third_norm, feed_forward(skip, norm(second_norm, h + norm(first_norm, x).relu())))
         e = e + norm(expert.update[0], s).relu()
     assert_same(net(X, EDGES, EDGE_ATTR), h, net)

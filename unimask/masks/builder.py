@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,6 +26,17 @@ from unimask.masks.tiles import REAL, Pair, Tile, Tiles
 from unimask.masks.topology import Cache, T
 
 
+class Known(NamedTuple):
+    """What has been built before for the graphs of a batch."""
+
+    sizes: dict[str, np.ndarray]
+    members: dict[str, csr_array]
+    derived: dict[Hashable, Any]
+
+
+NOTHING_KNOWN = Known({}, {}, {})
+
+
 class Builder:
     """Builds masks and node sets, each once. No mask joins two graphs: each means what it does on a graph alone.
 
@@ -33,8 +44,16 @@ class Builder:
     seed waits in the graph's or the topology's cache for the next builder.
     """
 
-    def __init__(self, algebra: Algebra, graph: AttributedGraph, labels: Tensor | None = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        algebra: Algebra,
+        graph: AttributedGraph,
+        labels: Tensor | None = None,
+        seed: int = 0,
+        known: Known = NOTHING_KNOWN,
+    ) -> None:
         self.algebra = algebra
+        self.known = known
         self.graph = graph
         self.labelled_graph = replace(graph, labels=labels)
         self.seed = seed
@@ -69,6 +88,8 @@ class Builder:
 
     def derived(self, expression: str, name: Hashable, build: Callable[[], T]) -> T:
         """The result of `build()`, which follows from this expression alone, kept as long as its mask is."""
+        if name in self.known.derived:
+            return self.known.derived[name]
         return self._remember(name, self.algebra.term(expression), 0, build)
 
     def size(self, name: str) -> int:
@@ -78,12 +99,16 @@ class Builder:
         """[graphs]: how many rows a set has in each graph. They stand graph after graph."""
         if name == REAL:
             return self.graph.topology.sizes
+        if name in self.known.sizes:
+            return self.known.sizes[name]
         return self._cache.remember(("sizes", name), partial(self._sizes, name))
 
     def members(self, name: str) -> csr_array:
         """[supernodes, real nodes], Boolean. A real node is its own member."""
         if name == REAL:
             return sparse.identity(self.graph.nodes)
+        if name in self.known.members:
+            return self.known.members[name]
         nodes = self._nodes(name)
         if name in self.algebra.pair_terms:
             return self._of_pairs(name, "members", lambda: pairs.members_of(self.pair_ends(name), self.graph.nodes))

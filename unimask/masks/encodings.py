@@ -1,6 +1,6 @@
 """Positional and structural encodings: columns that are appended to the features."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -62,7 +62,12 @@ class MaskEncoding(Encoding):
                 f"encodings: over: {self.over} depends on the labels, which would leak into the features. "
                 "Use a mask without member(label), such as A."
             )
-        return builder.derived(self.over, ("encoding", self.identity), partial(self._encode, builder))
+        return builder.derived(self.over, self.key, partial(self._encode, builder))
+
+    @property
+    def key(self) -> Hashable:
+        """Under which a builder keeps its columns."""
+        return "encoding", self.identity
 
     def _computes_at_once(self, weights: csr_array) -> bool:
         return self.takes_batches

@@ -1,6 +1,6 @@
 """Everything in a config that defines the network, checked and laid out as towers of steps of experts."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
@@ -43,6 +43,16 @@ class TowerLayout:
     steps: dict[str, StepLayout]
     sets: tuple[str, ...]  # that have rows in its state, in row order
     pair_sets: tuple[str, ...]  # whose states its experts keep beside that
+
+    @property
+    def pooled(self) -> list[str]:
+        """The sets from which a graph's vector is made."""
+        return self.options.pooled or ["graph" if "graph" in self.sets else REAL]
+
+    def reads_edge_features(self, node_sets: Mapping[str, NodeSet]) -> bool:
+        has_pairs = self.pair_sets or any(isinstance(node_sets.get(name), Pairs) for name in self.sets)
+        experts = [expert for step in self.steps.values() for expert in step.experts.values()]
+        return bool(has_pairs) or any(expert.reads_edge_features for expert in experts)
 
     def stage(self, stage: str) -> dict[str, StepLayout]:
         """The steps of `before`, of one `layer` or of `after`. The copies of a repeated one are `name#1`, `name#2`."""
@@ -109,8 +119,7 @@ class Architecture(Options):
         return [*algebra.sets(*self.expressions()).values(), *functions]
 
     def reads_edge_features(self) -> bool:
-        by_pairs = any(isinstance(part, Pairs) for part in self.mask_parts())
-        return by_pairs or any(expert.reads_edge_features for expert in self.experts().values())
+        return any(tower.reads_edge_features(self.nodes) for tower in self.towers().values())
 
     def network_parts(self) -> list[Component]:
         """The readouts, routers, scores, biases and operations that each forward pass runs."""
@@ -208,6 +217,10 @@ class _Layout:
         for name in sets.intersection(pair_sets):
             raise InputError(
                 f"nodes.{name}: is an expert's `state`, and a mask names it too. Declare a set of pairs for each use."
+            )
+        for name in set(written.options.pooled) - sets:
+            raise InputError(
+                f"{written.key}.pooled: no mask of this tower names '{name}'. {suggest(name, in_row_order)}"
             )
         return TowerLayout(written.key, written.options, kept, in_row_order, pair_sets)
 

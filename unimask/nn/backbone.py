@@ -86,7 +86,7 @@ class Backbone(nn.Module):
         """[real nodes, out_features], by the plain forward pass of each tower."""
         nodes = run.structure.size(REAL)
         embeddings = [tower(run) for tower in self.towers.values()]
-        embeddings = [h if len(h) == nodes else h[:nodes] for h in embeddings]
+        embeddings = [h[:nodes] if len(h) > nodes else h for h in embeddings]  # without the supernodes
         return embeddings[0] if len(embeddings) == 1 else torch.cat(embeddings, 1)
 
     def begin(self, structure: Structure, features: Features, labels: Tensor | None = None, **others: Any) -> Pass:
@@ -130,7 +130,12 @@ class Backbone(nn.Module):
         edge_weight: Tensor | None,
     ) -> Tensor:
         with self.running():
-            x = check_features(x, self.in_features, self.placement, bool(self.architecture.categories.nodes))
+            x = check_features(
+                x,
+                self.in_features,
+                self.placement,
+                any(self.architecture.categories.nodes or self.sizes.node_categories),
+            )
             if not len(x):
                 return self.placement.new_zeros(0, self.out_features)
             check_not_batch(edge_attr, edge_index, len(x))
@@ -159,7 +164,7 @@ class Backbone(nn.Module):
                 edge_index.shape[1],
                 self.sizes.edge_features,
                 self.placement,
-                bool(self.architecture.categories.edges),
+                any(self.architecture.categories.edges or self.sizes.edge_categories),
             )
         if edge_attr is not None and not self._masks_read_attributes:
             self._warn_once(

@@ -57,17 +57,22 @@ class Features:
         return self._placed(_joined(blocks, dim=0))
 
     def categories(self, of: Literal["x", "edge_attr"], counts: tuple[int, ...]) -> Tensor:
-        """Columns of categories as rows of one table, in which each column's follow those of the one before."""
+        """Columns of categories as rows of one table, in which each column's follow those of the one before.
+
+        A column whose count is 0 holds numbers, and is left out.
+        """
 
         def build() -> Tensor:
-            values = getattr(self, of).detach().to(self.structure.device)
-            limits = torch.tensor(counts, device=values.device)
+            columns = [column for column, count in enumerate(counts) if count]
+            values = getattr(self, of).detach()[:, columns].to(self.structure.device)
+            limits = torch.tensor([counts[column] for column in columns], device=values.device)
             wrong = (values < 0) | (values >= limits) | (values != values.floor())
             if wrong.any():
-                row, column = wrong.nonzero()[0].tolist()
+                row, place = wrong.nonzero()[0].tolist()
+                column = columns[place]
                 raise InputError(
-                    f"{of}: row {row} holds {float(values[row, column]):g} in column {column}, which has the "
-                    f"categories 0 to {counts[column] - 1}. Give `categories` in the config a higher count."
+                    f"{of}: row {row} holds {float(values[row, place]):g} in column {column}, which has the "
+                    f"categories 0 to {counts[column] - 1}. Give it a higher count."
                 )
             return values.long() + limits.cumsum(0) - limits
 

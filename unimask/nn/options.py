@@ -8,6 +8,7 @@ from unimask.nn.biases import Bias
 from unimask.nn.features import Reads
 from unimask.nn.grammar import WrittenBlock, WrittenChain, parse, uses
 from unimask.nn.pair_scores import PairScore
+from unimask.nn.pooling import Pool
 from unimask.nn.readouts import Last, Readout
 from unimask.nn.routers import Bilevel, Router
 from unimask.nn.scores import Dot, Score
@@ -150,6 +151,10 @@ class TowerDefaults(StepDefaults):
     """How the states before and after each layer become one."""
     head: WrittenChain = Field(default_factory=list)
     """The chain before the linear classifier."""
+    pool: Pool = "mean"
+    """Where whole graphs are predicted: how a graph's rows become one, before the `head`."""
+    pooled: Annotated[list[str], _off_is([])] = Field(default_factory=list)
+    """The node sets that are pooled, side by side. Default: `graph` if a mask names that set, else `real`."""
 
 
 class TowerOptions(Inner, TowerDefaults):
@@ -180,13 +185,15 @@ class ModelOptions(TowerDefaults):
     """The towers' logits by `share`, or two towers' probabilities by a gate on how sure the first one is."""
 
 
-Counts = Annotated[tuple[Annotated[int, Field(ge=1, le=10_000_000)], ...], _off_is(())]
+Counts = Annotated[tuple[Annotated[int, Field(ge=0, le=10_000_000)], ...], _off_is(())]
 
 
 class Categories(Options):
-    """Features that are whole numbers from 0. Each column gets an embedding of `model.width`, and those are summed."""
+    """Features that are whole numbers from 0. Each column gets an embedding, and those are summed."""
 
     nodes: Counts = ()
-    """The number of categories in each column of the node features. Empty: they are numbers."""
+    """The number of categories in each column of the node features, or 0 for one of numbers. Default: the data's."""
     edges: Counts = ()
     """The same for the edge features."""
+    width: int | None = Field(None, ge=1, le=16384)
+    """Of the nodes' embeddings. Default: `model.width`, which the edges' have."""

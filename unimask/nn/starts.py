@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from unimask.engine.linear import Source, States, dense
 from unimask.engine.rows import Rows
 from unimask.masks import REAL, Encoding, Learned, NodeSet, Pairs, Rings, paths
 from unimask.nn.chains import Around, Setting
+from unimask.nn.features import Features
 from unimask.nn.grammar import parse
 from unimask.nn.operations import build_chain
 from unimask.nn.passes import Pass
@@ -57,11 +59,13 @@ class RingStart(Start):
 class PairStart(Start):
     """A linear map of whether the pair is an edge, of its walk probabilities, and of its edge's features."""
 
-    def __init__(self, name: str, nodes: Pairs, width: int, edge_features: int) -> None:
+    def __init__(self, name: str, nodes: Pairs, width: int, edge_features: int, are_embedded: bool = False) -> None:
         super().__init__(name)
         self.walks = nodes.walks
         self.of_structure = nn.Linear(nodes.walks + 2 if nodes.walks else 1, width)
-        self.of_edge = nn.Linear(edge_features, width, bias=False) if edge_features else None
+        self.of_edge: nn.Module | None = None
+        if edge_features:  # embeddings are any linear map of their categories already
+            self.of_edge = nn.Identity() if are_embedded else nn.Linear(edge_features, width, bias=False)
 
     def forward(self, from_features: Tensor | None, run: Pass) -> Tensor:
         edges, columns = run.structure.keep(("pair columns", self.name), partial(self._describe, run.structure))
@@ -91,18 +95,26 @@ def start_of(name: str, nodes: NodeSet, width: int, edge_features: int) -> Start
 
 
 class Embeddings(nn.Module):
-    """The sum of a learned vector for each column's category."""
+    """The sum of a learned vector for each column's category, and of a linear map of the columns of numbers."""
 
     def __init__(self, counts: tuple[int, ...], width: int) -> None:
+        """`counts` has 0 for a column of numbers."""
         super().__init__()
         self.counts = counts
+        self.numbers = [column for column, count in enumerate(counts) if not count]
         # The sum has a variance of 1, however many columns there are.
-        self.weight = nn.Parameter(torch.empty(sum(counts), width).normal_(std=len(counts) ** -0.5))
+        spread = (len(counts) - len(self.numbers)) ** -0.5
+        self.weight = nn.Parameter(torch.empty(sum(counts), width).normal_(std=spread))
+        self.of_numbers = nn.Linear(len(self.numbers), width, bias=False) if self.numbers else None
 
-    def forward(self, rows: Tensor) -> Tensor:
-        """`rows` is [items, columns], of rows of the weight."""
-        vectors = self.weight.index_select(0, rows.flatten())
-        return vectors if len(self.counts) == 1 else vectors.unflatten(0, rows.shape).sum(1)
+    def forward(self, features: Features, of: Literal["x", "edge_attr"]) -> Tensor:
+        rows = features.categories(of, self.counts)
+        out = self.weight.index_select(0, rows.flatten())
+        if rows.shape[1] > 1:
+            out = out.unflatten(0, rows.shape).sum(1)
+        if self.of_numbers is None:
+            return out
+        return out + self.of_numbers(getattr(features, of)[:, self.numbers].to(out))
 
     def extra_repr(self) -> str:
         return f"{list(self.counts)} -> {self.weight.shape[1]}"

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -19,6 +20,7 @@ from unimask.nn.grammar import parse, uses
 from unimask.nn.operations import build_chain
 from unimask.nn.options import StepDefaults
 from unimask.nn.passes import Pass
+from unimask.nn.pooling import pooled
 from unimask.nn.starts import Embeddings, EncodingEncoders, PairStart, Start, start_of
 from unimask.nn.step import Step, around_rows
 from unimask.nn.weights import Parts, Weights
@@ -30,6 +32,9 @@ class InputSizes(NamedTuple):
     features: int
     edge_features: int = 0
     label_features: int = 0  # of a label, where labels are an input
+    node_categories: tuple[int, ...] = ()  # of each feature, where the data says so and the config does not
+    edge_categories: tuple[int, ...] = ()
+    per_graph: bool = False  # whether it gives a row for each graph, and not for each node
 
 
 class Tower(nn.Module):
@@ -45,10 +50,17 @@ class Tower(nn.Module):
         self.encodings = {} if options.reads == "features" else architecture.encodings
 
         categories = architecture.categories
-        self.node_embeddings = self._embeddings("nodes", categories.nodes, sizes.features)
-        self.edge_embeddings = self._embeddings("edges", categories.edges, sizes.edge_features)
-        self._edge_features = self._model_width if categories.edges else sizes.edge_features
-        own = self._model_width if categories.nodes else sizes.features
+        node_categories = categories.nodes or sizes.node_categories
+        edge_categories = categories.edges or sizes.edge_categories
+        node_width = categories.width or self._model_width
+        self.node_embeddings = None
+        if options.reads != "encodings":
+            self.node_embeddings = _embeddings("nodes", node_categories, sizes.features, node_width)
+        self.edge_embeddings = None
+        if layout.reads_edge_features(self.node_sets):
+            self.edge_embeddings = _embeddings("edges", edge_categories, sizes.edge_features, self._model_width)
+        self._edge_features = self._model_width if self.edge_embeddings else sizes.edge_features
+        own = node_width if self.node_embeddings else sizes.features
         own = 0 if options.reads == "encodings" else own
         self.features = own + sum(encoding.count for encoding in self.encodings.values())
         self.encoders = EncodingEncoders(self.encodings, self._setting(layout.key, options, entering=0, first=0))
@@ -62,7 +74,9 @@ class Tower(nn.Module):
         for name in layout.pair_sets:
             pairs = architecture.nodes[name]
             assert isinstance(pairs, Pairs)
-            self.pairs[name] = PairStart(name, pairs, self._model_width, self._edge_features)
+            self.pairs[name] = PairStart(
+                name, pairs, self._model_width, self._edge_features, are_embedded=self.edge_embeddings is not None
+            )
         self.labels = None
         if architecture.model.label_input and sizes.label_features:
             self.labels = nn.Embedding(sizes.label_features, self.input.width)
@@ -85,13 +99,14 @@ class Tower(nn.Module):
             raise InputError(f"{layout.key}.readout: the layers' widths differ, {widths}. Use 'concat' or 'last'.")
         self.fusion = Weights(self.readout.weights(fused, len(self.read)))
         self.after, width = self._stage("after", fused, first)
-        self.head = self._chain("head", width)
+        self.per_graph = sizes.per_graph
+        self.head = self._chain("head", width * len(layout.pooled) if self.per_graph else width)
         self.width = self.head.width
         self.steps = [step for stage in (self.before, *self.layers, self.after) for step in stage.values()]
         self.adds_first = any(step.layout.options.residual == "initial" for step in self.steps)
 
     def forward(self, run: Pass) -> Tensor:
-        """[rows, width]."""
+        """[rows, width], or [graphs, width]."""
         run = self.begin(run)
         return self.finish(self.states(run), run)
 
@@ -102,9 +117,9 @@ class Tower(nn.Module):
             x = given.x
             edge_attr = given.edge_attr
             if self.node_embeddings:
-                x = self.node_embeddings(given.categories("x", self.node_embeddings.counts))
+                x = self.node_embeddings(given, "x")
             if self.edge_embeddings and edge_attr is not None:
-                edge_attr = self.edge_embeddings(given.categories("edge_attr", self.edge_embeddings.counts))
+                edge_attr = self.edge_embeddings(given, "edge_attr")
             run = replace(run, features=Features(given.structure, given.encodings, x, edge_attr))
         if self.pairs:
             run = replace(run, pair_states={name: start(None, run) for name, start in self.pairs.items()})
@@ -137,7 +152,16 @@ class Tower(nn.Module):
         h = self.readout.fuse(self.fusion, [dense(states[number]) for number in self.read])
         for step in self.after.values():
             h = step(h, states[0], rows, run)
+        if self.per_graph:
+            return self._of_graphs(dense(h), rows, run)
         return dense(run_alone(self.head, h, rows, run))
+
+    def _of_graphs(self, h: Tensor, rows: Rows, run: Pass) -> Tensor:
+        structure = run.structure
+        places = spans(rows.sizes)
+        sets = [pooled(h[places[name]], name, self.layout.options.pool, structure) for name in self.layout.pooled]
+        graphs = structure.keep("graphs", lambda: Rows.whole({"graph": structure.topology.graphs}))
+        return dense(run_alone(self.head, torch.cat(sets, 1), graphs, run))
 
     def with_tokens_and_labels(self, h: States, rows: Rows, run: Pass) -> States:
         """The result of the `input` chain, with the supernodes' own first states, and each known label's vector."""
@@ -161,6 +185,8 @@ class Tower(nn.Module):
         lines += [f"(layers): {count} x\n  " + text.replace("\n", "\n  ") for text, count in layers.items()]
         lines.append(f"(readout): {self.readout.by}")
         lines += [f"(after.{name}): {step!r}" for name, step in self.after.items()]
+        if self.per_graph:
+            lines.append(f"(pool): {self.layout.options.pool} of {', '.join(self.layout.pooled)}")
         lines += [f"(head): {self.head!r}"] if self.head else []
         return "Tower(\n  " + "\n".join(lines).replace("\n", "\n  ") + "\n)"
 
@@ -174,11 +200,6 @@ class Tower(nn.Module):
             input=entering,
             first=first,
         )
-
-    def _embeddings(self, key: str, counts: tuple[int, ...], columns: int) -> Embeddings | None:
-        if counts and len(counts) != columns:
-            raise InputError(f"categories.{key}: has {len(counts)} counts for {columns} columns. Give one for each.")
-        return Embeddings(counts, self._model_width) if counts else None
 
     def _chain(self, name: str, width: int) -> Chain:
         options = self.layout.options
@@ -197,6 +218,12 @@ class Tower(nn.Module):
             steps[name] = step
             width = step.width
         return steps, width
+
+
+def _embeddings(key: str, counts: tuple[int, ...], columns: int, width: int) -> Embeddings | None:
+    if counts and len(counts) != columns:
+        raise InputError(f"categories.{key}: has {len(counts)} counts for {columns} columns. Give one for each.")
+    return Embeddings(counts, width) if any(counts) else None
 
 
 def run_alone(chain: Chain, x: States, rows: Rows, run: Pass) -> States:
