@@ -7,7 +7,7 @@ from pydantic import ConfigDict, field_validator
 
 from unimask.data.encoder import LabelType
 from unimask.data.split_forms import SplitChoice
-from unimask.data.table_options import TableOptions
+from unimask.data.table_options import Column, TableOptions
 
 FEATURE_FILES = (".npy", ".json")
 
@@ -20,17 +20,22 @@ class DataOptions(TableOptions):
     name: str | None = None
     """A named set such as `cora`. Beside `path` or `edges`, the name to give that graph."""
     path: str | None = None
-    """An `.npz`, or a folder that holds `nodes.csv` and `edges.csv`."""
+    """An `.npz`, a table of molecules, a folder that holds `nodes.csv` and `edges.csv`, or a set in TU format."""
     edges: str | None = None
     """The edge table: CSV, TSV or Parquet. Paths are relative to the file that names them."""
     nodes: str | None = None
     """The node table."""
+    smiles: Column | None = None
+    """In a table of molecules, the column of SMILES. Default: the one with `smiles` in its name."""
     task: str | None = None
     """What is predicted: `node`, `graph`, or a plug-in task's name. Default: `graph` where graphs have labels."""
     label_type: LabelType | None = None
     """Whether the label is one class, a number, or any count of classes. Default: inferred."""
     split: SplitChoice | None = None
-    """A form such as `{train: 0.6, val: 0.2}`, a column, `public` or `random`. Default: as supplied, else random."""
+    """A form such as `{train: 0.6, val: 0.2}`, a column, `public`, `scaffold` or `random`.
+
+    Default: as supplied, else by scaffold for molecules, else random.
+    """
     metric: str | None = None
     """The score to report and to stop on. Default: a named set's usual one, else accuracy, mae or roc_auc by label."""
     node_order: Literal["id", "rows"] = "id"
@@ -52,7 +57,7 @@ class DataOptions(TableOptions):
     @property
     def wants_supplied_split(self) -> bool:
         """Whether a split that comes with the data would be used."""
-        return isinstance(self.split, str | None) and self.split != "random"
+        return isinstance(self.split, str | None) and self.split not in ("random", "scaffold")
 
     def relative_to(self, folder: str | Path) -> Self:
         """These options with each path made absolute, starting from `folder`."""

@@ -1,6 +1,6 @@
 """One door for every kind of source."""
 
-import sys
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from unimask.data.arrays import from_arrays
-from unimask.data.collections.sources import read_collection
+from unimask.data.collections.sources import is_instance, read_collection
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
 from unimask.data.named import NAMES, known_name, load_named
@@ -50,8 +50,8 @@ def source_name(source: Any = None, options: DataOptions = DEFAULTS) -> str:
     if found is None:
         return Path(options.edges or options.nodes or "").resolve().parent.name or "graph"
     if isinstance(found, Path):
-        return found.stem if found.is_file() else found.resolve().name
-    return name_of(found) if _is(found, "torch_geometric.data", "Data") else "graph"
+        return Path(re.sub(r"(?i)\.(gz|bz2|xz)$", "", found.name)).stem if found.is_file() else found.resolve().name
+    return name_of(found) if is_instance(found, "torch_geometric.data", "Data") else "graph"
 
 
 def _resolve(source: Any, options: DataOptions) -> Any:
@@ -70,11 +70,6 @@ def _resolve(source: Any, options: DataOptions) -> Any:
     return path
 
 
-def _is(source: Any, module: str, name: str) -> bool:
-    """`isinstance` without the import: a class that nobody has imported has no instances."""
-    return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
-
-
 def _read(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
     if isinstance(source, str):
         return _named(source, options, encoder)
@@ -82,14 +77,14 @@ def _read(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Seq
         return collection
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
         return from_npz(source, options, encoder)
-    if _is(source, "torch_geometric.data", "Data"):
+    if is_instance(source, "torch_geometric.data", "Data"):
         return from_pyg(source, options, encoder)
 
     from unimask.data import tables  # brings in duckdb and pandas
 
     if source is None or isinstance(source, Path):
         return tables.from_files(source, options, encoder, seeds)
-    if _is(source, "networkx", "Graph"):
+    if is_instance(source, "networkx", "Graph"):
         return tables.from_networkx(source, options, encoder, seeds)
     return tables.from_frames(source, options, encoder, seeds)
 

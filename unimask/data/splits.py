@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from unimask.data.collections.scaffolds import SCAFFOLD, SMILES, ByScaffold, with_scaffolds
 from unimask.data.collections.whole_graphs import draw_whole_graphs
 from unimask.data.encoder import Level
 from unimask.data.graph import Graph, Split
@@ -19,7 +20,11 @@ PARTS = ("train", "val", "test")
 def split(graph: Graph, options: DataOptions, seed: int) -> Split:
     """The split of one run: the one that `options` asks for, else a supplied one in turn by seed, else a random one."""
     wanted = options.split
+    if _is_by_scaffold(graph, options):
+        return _draw(ByScaffold(), with_scaffolds(graph), seed)
     if isinstance(wanted, SplitForm):
+        if wanted.column == SCAFFOLD and SCAFFOLD not in graph.split_columns and SMILES in graph.item_columns:
+            graph = with_scaffolds(graph)
         return _draw(wanted, graph, seed)
     if wanted == "random" or (wanted is None and not graph.splits):
         return _draw(Shares(), graph, seed)
@@ -31,6 +36,12 @@ def split(graph: Graph, options: DataOptions, seed: int) -> Split:
             "Leave data.split out for the usual one, or give shares such as {train: 0.6, val: 0.2}."
         )
     return graph.splits[seed % len(graph.splits)]
+
+
+def _is_by_scaffold(graph: Graph, options: DataOptions) -> bool:
+    if options.split is None:
+        return not graph.splits and SMILES in graph.item_columns
+    return options.split == SCAFFOLD and graph.sizes is not None  # for one graph, it is a column's name
 
 
 def _draw(form: SplitForm, graph: Graph, seed: int) -> Split:

@@ -39,6 +39,8 @@ def _read(keys: Keys, options: DataOptions, encoder: Encoder | None) -> Graph:
     place = keys.place
     if "edge_index" not in keys.found:
         raise InputError(f"{place}: has no 'edges'. Give an array of shape (edges, 2), which may be empty.")
+    if encoder and encoder.origin == "molecules":
+        raise InputError(f"{place}: the run was trained on SMILES. Give a table with a column of them.")
     edge_index = edges_of(keys)
     nodes = GivenFeatures(keys.get("node_categories"), keys.get("x"))
     graph_of_node = _graph_of_node(keys, nodes, edge_index)

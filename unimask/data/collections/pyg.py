@@ -11,6 +11,7 @@ from unimask.data.arrays import edge_features
 from unimask.data.collections.categories import GivenFeatures
 from unimask.data.collections.data_lists import DataList
 from unimask.data.collections.npz import numbers_only
+from unimask.data.collections.scaffolds import SMILES
 from unimask.data.collections.union import Union, assemble, pick_level
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
@@ -113,6 +114,11 @@ def _from_joined(
         "own": origin.own if origin else True,
     }
     if encoder:
+        if encoder.origin == "molecules" and SMILES not in fields["item_columns"]:
+            raise InputError(
+                f"{place}: the run was trained on SMILES, and these features may be numbered in another way. "
+                "Give a table of SMILES, or graphs from torch_geometric.utils.from_smiles."
+            )
         return assemble(union, level, encoder, **fields)
 
     settings = label_settings(given, origin, y)

@@ -26,7 +26,24 @@ def read_collection(source: Any, options: DataOptions, encoder: Encoder | None) 
         return pyg.from_list(source, options, encoder)
     if isinstance(source, Mapping) and any(map(is_list_of_graphs, source.values())):
         return pyg.from_parts(source, options, encoder)
+    if isinstance(source, Path):
+        return _from_path(source, options, encoder)
+    if is_instance(source, "pandas", "DataFrame") or (expected and _is_list_of_text(source)):
+        from unimask.data.collections import molecules
+
+        return molecules.from_frame(source, options, encoder)
     return None
+
+
+def _from_path(path: Path, options: DataOptions, encoder: Encoder | None) -> Graph | None:
+    # These bring in duckdb and pandas.
+    from unimask.data.collections import molecules
+    from unimask.data.tables.graph_files import GRAPH_FORMATS
+    from unimask.data.tables.text import format_of
+
+    if path.is_dir() or format_of(path) in GRAPH_FORMATS:
+        return None
+    return molecules.from_file(path, options, encoder)
 
 
 def is_batch(data: Any) -> bool:
@@ -41,6 +58,14 @@ def is_list_of_graphs(source: Any) -> bool:
     return isinstance(source, torch.utils.data.Dataset)
 
 
+def is_instance(source: Any, module: str, name: str) -> bool:
+    """`isinstance` without the import: a class that nobody has imported has no instances."""
+    return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
+
+
 def _is_data(source: Any) -> bool:
-    module = sys.modules.get("torch_geometric.data")
-    return module is not None and isinstance(source, module.Data)
+    return is_instance(source, "torch_geometric.data", "Data")
+
+
+def _is_list_of_text(source: Any) -> bool:
+    return isinstance(source, list | tuple) and all(isinstance(item, str) for item in source)

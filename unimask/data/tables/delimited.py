@@ -119,7 +119,7 @@ class Delimited:
                 self.place,
                 headed=headed,
                 decimal=decimal or _decimal_mark(rows[first:], self.delimiter),
-                locate=lambda row: f"line {next(islice(self.records(), first + row, None)).line}",
+                locate=LineFinder(self, first),
                 notes=notes,
             )
 
@@ -164,6 +164,18 @@ class Delimited:
             f"{place}: a cell goes on after its closing quote, or a row ends in too many delimiters. "
             'Put quotes round the whole cell, and write one inside it as "".'
         )
+
+
+class LineFinder:
+    """Names the line of a row. Asked for rows in rising order, it passes over the text once."""
+
+    def __init__(self, text: Delimited, first: int) -> None:
+        self._records = islice(text.records(), first, None)
+        self._lines: list[int] = []
+
+    def __call__(self, row: int) -> str:
+        self._lines += (record.line for record in islice(self._records, max(row + 1 - len(self._lines), 0)))
+        return f"line {self._lines[row]}"
 
 
 def _lines(text: str) -> Iterator[str]:

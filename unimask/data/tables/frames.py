@@ -16,12 +16,12 @@ def tables_of_frames(db: DuckDBPyConnection, frames: Any) -> tuple[TextTable, Te
     if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(f, pd.DataFrame) for f in pair)):
         raise InputError(
             f"data: this {type(frames).__name__} is not a graph. Give a name, a path, a PyG Data, a networkx graph, "
-            "or pandas frames as (nodes, edges)."
+            "pandas frames as (nodes, edges), a list of Data, or a frame with a column of SMILES."
         )
     nodes, edges = (frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame for frame in pair)
     # An index without a name comes last, as a column without one: it holds the ids if no other column does.
     index = None if any(pair[0].index.names) else nodes.index.to_flat_index().to_series()
-    return _table(db, nodes, "the node frame", index), _table(db, edges, "the edge frame")
+    return table_of_frame(db, nodes, "the node frame", index), table_of_frame(db, edges, "the edge frame")
 
 
 def tables_of_networkx(db: DuckDBPyConnection, graph: Any, place: str) -> tuple[TextTable, TextTable]:
@@ -34,10 +34,12 @@ def tables_of_networkx(db: DuckDBPyConnection, graph: Any, place: str) -> tuple[
     edges = pd.DataFrame([data for *_, data in links], index=range(len(links)))
     for end, name in enumerate(("source", "target")):
         edges.insert(end, name, np.array([str(link[end]) for link in links], object), allow_duplicates=True)
-    return _table(db, nodes, f"{place}'s nodes"), _table(db, edges, f"{place}'s edges")
+    return table_of_frame(db, nodes, f"{place}'s nodes"), table_of_frame(db, edges, f"{place}'s edges")
 
 
-def _table(db: DuckDBPyConnection, frame: pd.DataFrame, place: str, index: pd.Series | None = None) -> TextTable:
+def table_of_frame(
+    db: DuckDBPyConnection, frame: pd.DataFrame, place: str, index: pd.Series | None = None
+) -> TextTable:
     columns = [(str(name), values) for name, values in frame.items()]
     if index is not None:
         columns.append(("", index))

@@ -17,7 +17,7 @@ from unimask.data.tables.headers import Headers
 from unimask.data.tables.text import format_of
 
 
-def _database() -> duckdb.DuckDBPyConnection:
+def database() -> duckdb.DuckDBPyConnection:
     # Left alone, duckdb downloads extensions, spills into the working folder and draws on stdout.
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     return db.execute("SET enable_progress_bar = false")
@@ -36,7 +36,7 @@ def from_files(source: Path | None, options: DataOptions, encoder: Encoder | Non
     edges_path = whole or find_table(folder, "edges", options.edges)
     holds_both = nodes_path == edges_path
     headers = Headers(options, encoder)
-    with _database() as db:
+    with database() as db:
         nodes = read_table(db, nodes_path, "nodes", options, headers.of_nodes, holds_both=holds_both)
         edges = read_table(
             db, edges_path, "edges", options, lambda rows: headers.of_edges(rows, nodes), holds_both=holds_both
@@ -46,7 +46,7 @@ def from_files(source: Path | None, options: DataOptions, encoder: Encoder | Non
 
 
 def from_frames(frames: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
-    with _database() as db:
+    with database() as db:
         return build(*tables_of_frames(db, frames), options, encoder, seeds)
 
 
@@ -55,5 +55,5 @@ def from_networkx(
 ) -> Graph:
     roles = {"id": "id", "source": "source", "target": "target"}
     options = options.model_copy(update={key: name for key, name in roles.items() if getattr(options, key) is None})
-    with _database() as db:
+    with database() as db:
         return build(*tables_of_networkx(db, graph, place), options, encoder, seeds)

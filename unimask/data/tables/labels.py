@@ -31,7 +31,7 @@ def read_labels(columns: Sequence[Cells], options: DataOptions) -> Labels:
     given = [LabelCells(cells, options.unlabelled) for cells in columns]
     for column in given:
         if column.missing.all():
-            raise InputError(f"{column.place}: holds no labels. Label some nodes, or set data.label.")
+            raise InputError(f"{column.place}: holds no labels. Label some {column.item}s, or set data.label.")
         column.ask_about_markers(words=False)
     if len(given) == 1:
         labels = _from_one_column(given[0], options)
@@ -73,7 +73,7 @@ def _infer_type(column: LabelCells) -> LabelType:
     if not column.holds_numbers:
         return "multilabel" if _holds_sets(column) else "class"
     if repeats_ids(column.cells):
-        raise InputError(f"{column.place}: repeats the nodes' ids. Name the column to predict in data.label.")
+        raise InputError(f"{column.place}: repeats the {column.item}s' ids. Name the column to predict in data.label.")
     numbers = column.numbers()
     distinct, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     named = set(words(column.cells.name))
@@ -136,7 +136,7 @@ def _classes(column: LabelCells, asked_for: bool) -> Labels:
     if len(classes) < 2:
         raise InputError(
             f"{column.place}: holds one class only, {classes[0]!r}. "
-            "Label nodes of at least two classes, or set data.label."
+            f"Label {column.item}s of at least two classes, or set data.label."
         )
     most = MAX_CLASSES if asked_for else min(MAX_CLASSES, max(20, column.counts.sum() // 2))
     _refuse_too_many(classes, most, column.place)
@@ -152,7 +152,7 @@ def _sets(column: LabelCells) -> Labels:
     for members, count in zip(sets, column.counts.tolist(), strict=True):
         uses.update(dict.fromkeys(members, count))
     if not uses:
-        raise InputError(f"{column.place}: holds no labels. Label some nodes, or set data.label.")
+        raise InputError(f"{column.place}: holds no labels. Label some {column.item}s, or set data.label.")
     class_of, classes, notes = _name_classes(list(uses), uses.values())
     _refuse_too_many(classes, MAX_CLASSES, column.place)
     y = zeros(len(column.missing), len(classes), column.place)

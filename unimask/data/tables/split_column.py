@@ -34,7 +34,7 @@ def read_split(cells: Cells, labelled: np.ndarray) -> dict[str, np.ndarray]:
     parts = _parts(cells)
     unknown = (parts == "?") & labelled
     if unknown.any():
-        problem = "is not train, val or test. Mend it, or empty it to leave the node out."
+        problem = f"is not train, val or test. Mend it, or empty it to leave the {cells.table.item} out."
         if not np.isin(parts, PARTS).any():
             problem += f" To split by its values, set data.split to {{by: {cells.name}}} or {{group: {cells.name}}}."
         raise cells.table.mistake(unknown.argmax(), cells.position, problem)

@@ -83,6 +83,8 @@ class TextTable:
         self.rows: int = db.execute(f"SELECT count(*) FROM {self.sql}").fetchall()[0][0]
         self.listed_rows = self.rows
         """The count of rows that the user gave, before any that `add_ids` adds."""
+        self.item = "node"
+        """What messages call a row that may have a label."""
         self.id_column = 0
         """In a node table that has been linked to its edges, the position of the ids."""
 

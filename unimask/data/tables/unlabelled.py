@@ -22,6 +22,7 @@ class LabelCells:
 
     def __init__(self, cells: Cells, markers: Sequence[str] | None) -> None:
         self.cells = cells
+        self.item = cells.table.item
         self.place = f"{cells.table.place}, column '{cells.name}'"
         self._has_own_markers = markers is not None
         keys = {_key(marker) for marker in (USUAL_MARKERS if markers is None else markers)}
@@ -77,7 +78,7 @@ class LabelCells:
             rows = np.isin(self.cells.text, doubtful)
             listed = json.dumps([*doubtful, *self._markers_found], ensure_ascii=False)
             problem = (
-                f"may be a label, or may mean that {rows.sum():,} nodes have none. "
+                f"may be a label, or may mean that {rows.sum():,} {self.item}s have none. "
                 f"Set data.unlabelled to {listed} if they have none, or to {json.dumps(self._markers_found)} if it is."
             )
             raise self.mistake(rows.argmax(), problem)

@@ -5,12 +5,13 @@ import io
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from unimask.data.tables.delimited import Delimited
+from unimask.data.tables.delimited import HEAD_ROWS, Delimited, Rows
 from unimask.data.tables.table import plain, some
 from unimask.data.tables.text import check_unpacked_size
 from unimask.errors import InputError
@@ -25,6 +26,27 @@ MAX_TEXT = 2**30
 
 def read_sheet(path: Path, name: str, must_be_named: bool) -> Delimited:
     """The sheet called `name`, or else the only one that holds anything."""
+    with _opened(path) as book:
+        sheets = [sheet for sheet in book.worksheets if plain(sheet.title) == name]
+        if not sheets and not must_be_named:
+            sheets = [sheet for sheet in book.worksheets if any(map(any, _rows(sheet, path)))]
+        if len(sheets) != 1:
+            raise InputError(
+                f"{path}: has the sheets {some(book.sheetnames)}. Call the one that holds the {name} '{name}'."
+            )
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(_rows(sheets[0], path))
+        return Delimited(text.getvalue(), ",", f"{path}, sheet '{sheets[0].title}'")
+
+
+def sheet_heads(path: Path) -> dict[str, Rows]:
+    """The first rows of each sheet, by its name."""
+    with _opened(path) as book:
+        return {plain(sheet.title): list(islice(_rows(sheet, path), HEAD_ROWS)) for sheet in book.worksheets}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     import openpyxl  # with defusedxml installed, it refuses XML entities
 
     try:
@@ -34,16 +56,7 @@ def read_sheet(path: Path, name: str, must_be_named: bool) -> Delimited:
             warnings.catch_warnings(action="ignore"),  # about styles and extensions, which are not read
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book,
         ):
-            sheets = [sheet for sheet in book.worksheets if plain(sheet.title) == name]
-            if not sheets and not must_be_named:
-                sheets = [sheet for sheet in book.worksheets if any(map(any, _rows(sheet, path)))]
-            if len(sheets) != 1:
-                raise InputError(
-                    f"{path}: has the sheets {some(book.sheetnames)}. Call the one that holds the {name} '{name}'."
-                )
-            text = io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows(_rows(sheets[0], path))
-            return Delimited(text.getvalue(), ",", f"{path}, sheet '{sheets[0].title}'")
+            yield book
     except InputError:
         raise
     except (OSError, BadZipFile, zlib.error, LookupError, ValueError, TypeError, SyntaxError) as error:
