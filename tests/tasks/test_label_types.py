@@ -37,6 +37,9 @@ def test_numbers_are_learned_and_scored_in_their_own_units(run, graph, kind, tmp
     cells = np.array([cell.split(";") for cell in written["prediction"]], float)
     np.testing.assert_allclose(cells, table.iloc[:, 2:-1], rtol=0, atol=1e-4)
 
+    exact = result.trained.model().double()().detach()
+    np.testing.assert_allclose(exact, table.iloc[:, 2:-1], rtol=0, atol=0.01)
+
     new = graph(kind, nodes=50)
     errors = result.predict(new).iloc[:, 2:].to_numpy() - new.y.numpy()
     assert np.nanmean(abs(errors)) < result.baselines["mean"].mean / 2

@@ -6,11 +6,11 @@ import torch
 
 import unimask
 from tests import small
-from unimask.engine import pooled, release
+from unimask.engine import pooled, release, using_backend
 from unimask.errors import InputError
 from unimask.masks import topology
 from unimask.training import memory
-from unimask.training.estimate import Estimate
+from unimask.training.estimate import KERNELS, Estimate
 from unimask.training.ranks import Ranks
 
 CPU = torch.device("cpu")
@@ -78,3 +78,17 @@ def test_the_estimate_is_near_what_a_step_allocates(name, monkeypatch):
         tracemalloc.stop()
         release()
     assert estimate == pytest.approx(peak, rel=0.3)
+
+
+def test_the_estimate_counts_what_is_kept_for_each_pair():
+    graph = small.graph(200)
+    model = small.model("grit", graph)
+    saved = {}
+
+    def note(tensor):
+        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with using_backend("torch"), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        model.train()()
+    assert 0.3 < (Estimate(model.binding, 1).bytes(None) - KERNELS) / sum(saved.values()) < 3

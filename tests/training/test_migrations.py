@@ -59,6 +59,7 @@ def test_its_split_is_found_again(old, name):
     right = table["prediction"] == [graph.classes[label] for label in graph.y]
     scores = json.loads((old / name / "finished/seed-0/result.json").read_text())["metrics"]
     assert right[split.test.numpy()].mean() == pytest.approx(scores["accuracy"])
+    assert unimask.inspect(old / name / "finished", old / GRAPHS[name]).to_dict()["split"] == split.name
 
 
 @pytest.mark.parametrize("name", GRAPHS)

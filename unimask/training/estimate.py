@@ -113,6 +113,8 @@ class Estimate:
                 per_reader, per_read = expert.projections()
                 numbers += expert.width * (computed * readers * per_reader + read * per_read)
             numbers += computed * readers * step.mix.kept(name)
+            if per_entry := expert.kept_per_entry():
+                numbers += computed * self._entries(expert.options, with_blocks=True) * per_entry
         return numbers
 
     def _evaluation(self, share: float) -> float:
@@ -157,15 +159,16 @@ class Estimate:
         pairs = [pair for kind in expert.kinds for pair in self.builder.algebra.pairs(kind)]
         return self._rows({u for u, _ in pairs}), self._rows({v for _, v in pairs})
 
-    def _entries(self, expert: ExpertOptions) -> int:
-        """The listed ones. A mask over METIS parts would take long to build, and has about one for each row."""
+    def _entries(self, expert: ExpertOptions, with_blocks: bool = False) -> int:
+        """The listed ones, or all. A mask over METIS parts would take long to build, and has about one for each row."""
         total = 0
         for kind in expert.kinds:
             term = self.builder.algebra.term(kind)
             if self._has_parts(term.sets):
                 total += sum(max(self.builder.size(u), self.builder.size(v)) for u, v in term.pairs)
             else:
-                total += sum(tile.listed.nnz + tile.holes.nnz for tile in self.builder.mask(kind).tiles.values())
+                tiles = self.builder.mask(kind).tiles.values()
+                total += sum(tile.nnz if with_blocks else tile.listed.nnz + tile.holes.nnz for tile in tiles)
         return total
 
 
