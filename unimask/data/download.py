@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,25 +21,31 @@ def data_folder() -> Path:
 
 
 def download(url: str, files: Sequence[str], folder: Path, read: Callable[[Path], Content]) -> Content:
-    """What `read` makes of these files. They reach `folder` only after it has accepted them."""
+    """The same as `download_each`, for files at one address."""
+    return download_each({name: f"{url}/{name}" for name in files}, folder, read)
+
+
+def download_each(urls: Mapping[str, str], folder: Path, read: Callable[[Path], Content]) -> Content:
+    """What `read` makes of the files at these addresses. They reach `folder` only after it has accepted them."""
     from urllib.request import urlopen
 
+    url = next(iter(urls.values()))
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="partial-", dir=folder.parent) as scratch:
-            for name in files:
-                print(f"Downloading {url}/{name}", file=sys.stderr)
-                with urlopen(f"{url}/{name}", timeout=TIMEOUT_SECONDS) as reply, Path(scratch, name).open("wb") as file:
+            for name, url in urls.items():
+                print(f"Downloading {url}", file=sys.stderr)
+                with urlopen(url, timeout=TIMEOUT_SECONDS) as reply, Path(scratch, name).open("wb") as file:
                     shutil.copyfileobj(reply, file)
                     if reply.length:  # reading in chunks does not notice a connection that closes early
                         raise OSError(f"{name} ended {reply.length} bytes short")
             content = read(Path(scratch))
             folder.mkdir(exist_ok=True)
-            for name in files:
+            for name in urls:
                 Path(scratch, name).replace(folder / name)
             return content
     except Exception as error:  # a wrong file can fail its parser in any way
         raise InputError(
-            f"{url}: the download failed ({error}). Try again, or put {', '.join(files)} in {folder}. "
+            f"{url}: the download failed ({error}). Try again, or put {', '.join(urls)} in {folder}. "
             "UNIMASK_DATA moves that folder."
         ) from error

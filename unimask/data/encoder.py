@@ -74,6 +74,8 @@ class Encoder(Saved):
     """The feature ids of a JSON file, in the order of the features."""
     id: str | None = None
     """The column that held the nodes' ids."""
+    graph_column: str | None = None
+    """The column that held each node's graph."""
     ends: tuple[str, ...] = ()
     """The columns that held the edges' sources and targets."""
     weight: str | None = None
@@ -97,7 +99,7 @@ class Encoder(Saved):
     @property
     def is_of_collection(self) -> bool:
         """Whether a single graph must be read as a collection of one, to be encoded alike."""
-        return self.level == "graph" or bool(self.node_values or self.edge_values)
+        return self.level == "graph" or bool(self.node_values or self.edge_values or self.graph_column)
 
     @property
     def edge_column_names(self) -> tuple[str, ...]:

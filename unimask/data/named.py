@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unimask.data import formats
+from unimask.data.collections.named import COLLECTIONS
 from unimask.data.demo import demo
 from unimask.data.download import data_folder, download
 from unimask.data.graph import Graph
@@ -47,12 +48,14 @@ SETS = {
     "minesweeper": _heterophilous("minesweeper", "roc_auc"),
     "ogbn-arxiv": NamedSet("ogbn_arxiv", "https://snap.stanford.edu/ogb/data/nodeproppred", ["arxiv.zip"], formats.ogb),
 }
-NAMES = ("demo", *SETS)
+NAMES = ("demo", *SETS, *COLLECTIONS)
 
 
-def known_name(word: str) -> str | None:
-    """The named set that a word stands for, in any letter case."""
+def known_name(word: str, *, may_be_path: bool = True) -> str | None:
+    """The named set that a word stands for, in any letter case. A folder named as a collection is the user's."""
     name = word.lower().replace("_", "-").removesuffix("-filtered")
+    if name in COLLECTIONS and may_be_path and Path(word).exists():
+        return None
     return name if name in NAMES else None
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from unimask.data.arrays import from_arrays
+from unimask.data.collections.named import COLLECTIONS
 from unimask.data.collections.sources import is_instance, read_collection
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
@@ -59,6 +60,8 @@ def _resolve(source: Any, options: DataOptions) -> Any:
     if source is None:
         if not options.path and (options.edges or options.nodes):
             return None
+        if not options.path and (name := known_name(options.name or "", may_be_path=False)):
+            return name
         source = Path(options.path) if options.path else options.name or "demo"
     if not isinstance(source, str | Path):
         return source
@@ -73,7 +76,7 @@ def _resolve(source: Any, options: DataOptions) -> Any:
 def _read(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
     if isinstance(source, str):
         return _named(source, options, encoder)
-    if collection := read_collection(source, options, encoder):
+    if collection := read_collection(source, options, encoder, seeds):
         return collection
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
         return from_npz(source, options, encoder)
@@ -90,7 +93,11 @@ def _read(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Seq
 
 
 def _named(name: str, options: DataOptions, encoder: Encoder | None) -> Graph:
+    if name in COLLECTIONS:
+        return COLLECTIONS[name].load(name, options, encoder)
     graph = load_named(name)
+    if encoder and encoder.is_of_collection:
+        raise InputError(f"{name}: is one graph, and the run was trained on a collection. Give data of that kind.")
     if encoder is None:
         if options.label_type not in (None, graph.label_type):
             raise InputError(

@@ -1,6 +1,7 @@
 """A table with a row for each graph: which columns hold its id, its label and its split."""
 
 import re
+from functools import cached_property
 
 import numpy as np
 
@@ -40,7 +41,6 @@ class GraphTable:
         self.options = options
         self._columns = read_columns(table, table.others(taken), options)
         self._split = None if options.split == SCAFFOLD else split_column(table, self._columns, options)
-        self.label_columns = self._find_labels()
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -71,11 +71,12 @@ class GraphTable:
             notes.append(f"not read: {some(others)}")
         return notes
 
-    def _find_labels(self) -> list[Cells]:
+    @cached_property
+    def label_columns(self) -> list[Cells]:
         table = self.table
         wanted = self.options.label
         if wanted == EVERY_COLUMN and table.named([EVERY_COLUMN]) is None:
-            return self._candidates()
+            return self.possible_labels()
         if wanted is not None:
             positions = table.find_all(wanted, "data.label")
             if wrong := set(positions) - {cells.position for cells in self._columns if cells is not self._split}:
@@ -84,7 +85,7 @@ class GraphTable:
                     f"Name the column to predict. {table.hint()}"
                 )
             return read_columns(table, positions, self.options)
-        candidates = self._candidates()
+        candidates = self.possible_labels()
         named = [cells for cells in candidates if plain(cells.name) in LABEL_NAMES]
         if len(named) == 1 or len(candidates) <= 1:
             return named or candidates
@@ -94,7 +95,7 @@ class GraphTable:
             f"data.label, as in data.label='{names[0]}', or set data.label={EVERY_COLUMN}."
         )
 
-    def _candidates(self) -> list[Cells]:
+    def possible_labels(self) -> list[Cells]:
         table = self.table
         split_like = [self._split, *like_splits(self._columns, {})]
         spared = table.find_if_there([*self.options.ignore, *split_by(table, self.options)])

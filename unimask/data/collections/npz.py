@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from unimask.data.arrays import checked_edges, edge_features, reading_numpy
+from unimask.data.arrays import edge_features, reading_numpy
 from unimask.data.collections.categories import GivenFeatures
-from unimask.data.collections.union import Union, assemble, pick_level
+from unimask.data.collections.union import Union, assemble, grouped, pick_level
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
 from unimask.data.keys import Keys
@@ -50,11 +50,7 @@ def _read(keys: Keys, options: DataOptions, encoder: Encoder | None) -> Graph:
     numbers = edge_features(place, edge_index.size // 2, numbers_only(encoder), **given)
     numbered, sizes = np.unique(graph_of_node, return_counts=True)
     union = Union(place, sizes, edge_index, nodes, GivenFeatures(edge_categories, numbers), weights)
-
-    order = None
-    if (graph_of_node[1:] < graph_of_node[:-1]).any():
-        order = graph_of_node.argsort(kind="stable")
-        union = _with_nodes_in(order, union)
+    union, order = grouped(union, graph_of_node)
     ids = None if moves_nothing(numbered) else numbered.astype(str).tolist()
 
     graph_key = _key_of_graph_labels(keys, union)
@@ -105,12 +101,6 @@ def _graph_of_node(keys: Keys, nodes: GivenFeatures, edge_index: np.ndarray) -> 
             f"{keys.place}: 'graph_of_node' is {graphs.dtype} of shape {graphs.shape}. Give one integer for each node."
         )
     return graphs.ravel()
-
-
-def _with_nodes_in(order: np.ndarray, union: Union) -> Union:
-    edge_index = order.argsort()[checked_edges(union.edge_index, len(order), union.place)]
-    nodes = union.nodes.checked(len(order), f"{union.place}: the features").take(order)
-    return replace(union, edge_index=edge_index, nodes=nodes)
 
 
 def _key_of_graph_labels(keys: Keys, union: Union) -> str | None:

@@ -1,19 +1,19 @@
 """Which sources are collections, and what reads each."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from unimask.data.collections import npz, pyg
+from unimask.data.collections import npz, pyg, tu
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
 from unimask.data.options import DataOptions
 
 
-def read_collection(source: Any, options: DataOptions, encoder: Encoder | None) -> Graph | None:
+def read_collection(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph | None:
     """The collection in a source, or None if it is one graph. To a run that knows collections, that is one too."""
     expected = encoder is not None and encoder.is_of_collection
     if isinstance(source, Path) and source.suffix.lower() == ".npz":
@@ -27,7 +27,7 @@ def read_collection(source: Any, options: DataOptions, encoder: Encoder | None) 
     if isinstance(source, Mapping) and any(map(is_list_of_graphs, source.values())):
         return pyg.from_parts(source, options, encoder)
     if isinstance(source, Path):
-        return _from_path(source, options, encoder)
+        return _from_path(source, options, encoder, seeds)
     if is_instance(source, "pandas", "DataFrame") or (expected and _is_list_of_text(source)):
         from unimask.data.collections import molecules
 
@@ -35,13 +35,18 @@ def read_collection(source: Any, options: DataOptions, encoder: Encoder | None) 
     return None
 
 
-def _from_path(path: Path, options: DataOptions, encoder: Encoder | None) -> Graph | None:
+def _from_path(path: Path, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph | None:
+    if files := tu.folder_of_set(path):
+        return tu.from_tu(files, options, encoder)
     # These bring in duckdb and pandas.
-    from unimask.data.collections import molecules
+    from unimask.data.collections import folder, molecules
     from unimask.data.tables.graph_files import GRAPH_FORMATS
     from unimask.data.tables.text import format_of
 
-    if path.is_dir() or format_of(path) in GRAPH_FORMATS:
+    if path.is_dir():
+        is_collection = folder.holds_collection(path, options, encoder)
+        return folder.from_folder(path, options, encoder, seeds) if is_collection else None
+    if format_of(path) in GRAPH_FORMATS:
         return None
     return molecules.from_file(path, options, encoder)
 

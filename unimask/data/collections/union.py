@@ -50,6 +50,16 @@ def pick_level(
     return "graph" if graph_labels or options.task == "graph" else "node"
 
 
+def grouped(union: Union, graph_of_node: np.ndarray) -> tuple[Union, np.ndarray | None]:
+    """Puts nodes that are in any order graph after graph. It also gives their old rows, if any moved."""
+    if (graph_of_node[1:] >= graph_of_node[:-1]).all():
+        return union, None
+    order = graph_of_node.argsort(kind="stable")
+    edge_index = order.argsort()[checked_edges(union.edge_index, len(order), union.place)]
+    nodes = union.nodes.checked(len(order), f"{union.place}: the features").take(order)
+    return replace(union, edge_index=edge_index, nodes=nodes), order
+
+
 def assemble(
     union: Union,
     level: Level,

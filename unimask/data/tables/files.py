@@ -49,6 +49,10 @@ def whole_graph_file(source: Path | None, options: DataOptions) -> Path | None:
     return found[0] if found else None
 
 
+def has_table(folder: Path, table: str) -> bool:
+    return bool(_candidates(folder, table, None))
+
+
 def find_table(folder: Path | None, table: str, given: str | None) -> Path:
     """The file of the `nodes` or the `edges`."""
     if folder is None:

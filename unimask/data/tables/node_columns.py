@@ -83,7 +83,7 @@ class NodeColumns:
                 f"{key}: '{nodes.names[position]}' holds the label or the split, which would leak. Take it out."
             )
         self._hide_splits()
-        self._hide_leaks([nodes.names[position] for position in positions], self._training_rows(ids, seeds))
+        self._hide_leaks([nodes.names[position] for position in positions], self.training_rows(ids, seeds))
 
     def features(self) -> Encoded:
         """The features of the listed columns, or else of all that are useful."""
@@ -126,7 +126,7 @@ class NodeColumns:
         self.notes += [f"left out, as it looks like a split: {cells.name}" for cells in found]
         self._hide([cells.position for cells in found])
 
-    def _training_rows(self, ids: list[str], seeds: Sequence[int]) -> list[np.ndarray]:
+    def training_rows(self, ids: list[str], seeds: Sequence[int]) -> list[np.ndarray]:
         """The different sets of training nodes that these seeds give."""
         labels = self.labels
         graph = from_arrays(
