@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from unimask.plugins import load_plugin
     from unimask.studies.comparing import compare
     from unimask.studies.tuning import tune
-    from unimask.tasks import Metric, Task
+    from unimask.tasks import LossTerm, Metric, Task
 
 __all__ = [
     "Activation",
     "Bias",
     "Encoding",
     "InputError",
+    "LossTerm",
     "MaskEncoding",
     "MaskFunction",
     "Metric",
@@ -62,7 +63,7 @@ _HOMES = {
     "plugins": ["load_plugin"],
     "studies.comparing": ["compare"],
     "studies.tuning": ["tune"],
-    "tasks": ["Metric", "Task"],
+    "tasks": ["LossTerm", "Metric", "Task"],
 }
 _PACKAGES = ("engine", "masks", "nn", "tasks")
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,9 +60,9 @@ def run(
         raise InputError("--resume: needs --out, the folder of the run to go on with.")
     ranks = Ranks.launched()
     seeds = seed_range(seed, runs)
-    resolved, source, preset = load_config(config, data, overrides)
-    Task.named(resolved.data.task)  # before the data is read, which for another task may fail less plainly
-    backend = resolved.engine.backend
+    loaded = load_config(config, data, overrides)
+    Task.named(loaded.config.data.task)  # before the data is read, which for another task may fail less plainly
+    backend = loaded.config.engine.backend
     device = pick_device(ranks.own(pick_device(device, backend)), backend)
     with ExitStack() as stack:
         folder = None if out is None or ranks.rank else stack.enter_context(claim(Path(out), resume))
@@ -69,15 +70,17 @@ def run(
         beginning = ranks.first(folder.beginning if folder else lambda: Beginning(partitions.partitioner()))
         stack.enter_context(partitions.using(beginning.partitioner))
         if beginning.in_format_1:
-            resolved = with_meaning_of_format_1(resolved)
+            loaded = loaded._replace(config=with_meaning_of_format_1(loaded.config))
         if beginning.old_encoder:
-            graph = load_as_trained(source, resolved.data, beginning.old_encoder)
+            loaded, graph = loaded.with_graph(partial(load_as_trained, encoder=beginning.old_encoder))
         else:
-            graph = load(source, resolved.data, seeds=seeds)
+            loaded, graph = loaded.with_graph(partial(load, seeds=seeds))
+        resolved = loaded.config
+        preset = loaded.preset
         for note in graph.notes:
             log.info(note)
         if folder:
-            folder.prepare(resolved, graph, seeds, str(device), on_disk=source is None, ranks=ranks.count)
+            folder.prepare(resolved, graph, seeds, str(device), on_disk=loaded.source is None, ranks=ranks.count)
         if ranks.count > 1:
             ranks.require_same(
                 graph=graph_hash(resolved, graph), seeds=seeds, config=resolved.model_dump(exclude={"data"})
@@ -101,7 +104,7 @@ def predict(
     overrides: Overrides = None,
     device: Device = "auto",
 ) -> "DataFrame":
-    """A row per node of the run's graph, or of `data`: `id`, `prediction`, and a column for each class or target."""
+    """A row per node or graph of the run's data, or of `data`: `id`, `prediction`, and each class or target."""
     return load_run(folder, seed).predict(
         data, out=out, embeddings=embeddings, splits=splits, overrides=overrides, device=device
     )

@@ -1,7 +1,7 @@
 """The functions that build a module or a mask for a user's own training loop."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from unimask.api import ConfigLike, Device
 from unimask.config.files import Overrides
 from unimask.config.load import load_config, load_data
-from unimask.data import Graph, load, split
+from unimask.data import DataOptions, Graph, load, split
 from unimask.errors import InputError
 from unimask.masks import Algebra, Mask
 from unimask.nn import Backbone
@@ -18,7 +18,7 @@ from unimask.nn.arguments import check_count
 from unimask.nn.backbone import build_towers
 from unimask.nn.tower import InputSizes
 from unimask.plugins import load_installed
-from unimask.tasks import Binding, Model, Task
+from unimask.tasks import Binding, Model, Task, binding_for
 from unimask.training.devices import pick_device
 from unimask.training.memory import check_weights_fit
 from unimask.training.randomness import own_modes, seeded
@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 @own_modes()
 def build_backbone(
     config: ConfigLike,
-    in_features: int,
-    edge_features: int = 0,
+    in_features: int | Sequence[int],
+    edge_features: int | Sequence[int] = 0,
     *,
     classes: int | None = None,
     overrides: Overrides = None,
@@ -39,15 +39,20 @@ def build_backbone(
 ) -> Backbone:
     """The network of a config without its classifier, for any graph: `net(x, edge_index, edge_attr, batch)`.
 
+    A list in place of a width says that the columns are categories, and how many values each has: `[28]`.
     `classes` is the number of node classes in `y`; without it, each graph has as many as its `y` shows. A `seed` fixes
     the weights and the random masks. Without one, the weights come from torch's generator, as any module's do.
     """
     from unimask.nn.edge_mask import EdgeMask
 
     architecture = load_config(config, _NO_GRAPH, overrides).config
+    features, node_categories = _columns("in_features", in_features, fewest=1)
+    edge_columns, edge_categories = _columns("edge_features", edge_features, fewest=0)
     sizes = InputSizes(
-        features=check_count("in_features", in_features, 1),
-        edge_features=check_count("edge_features", edge_features, 0),
+        features=features,
+        edge_features=edge_columns,
+        node_categories=node_categories,
+        edge_categories=edge_categories,
         label_features=check_count("classes", classes or 0, 0),
     )
     check_weights_fit(lambda: Backbone(architecture, sizes, build_towers(architecture, sizes)))
@@ -65,25 +70,29 @@ def build_model(
     seed: int | None = None,
     device: Device = "cpu",
 ) -> Model:
-    """A backbone and a head that are bound to one graph: `model()` gives [nodes, outputs].
+    """A backbone and a head that are bound to some data: `model()` gives [nodes or graphs, outputs].
 
     It sees the labels of `model.train_mask`: the graph's `train_mask`, or what `data.split` asks for. With neither it
     sees none, since any node may be one that you test on. `seed` is as for `build_backbone`, and picks the split too.
     """
     _refuse_learned_features(data)
-    resolved, source, _ = load_config(config, data, overrides)
-    Task.named(resolved.data.task)
-    # The user's own loss reads their own `y`, so column i must be the label i.
-    graph = load(source, resolved.data.model_copy(update={"empty_classes": True}), seeds=[seed or 0])
+
+    def read(source: Any, options: DataOptions) -> Graph:
+        # The user's own loss reads their own `y`, so column i must be the label i.
+        return load(source, options.model_copy(update={"empty_classes": True}), seeds=[seed or 0])
+
+    loaded = load_config(config, data, overrides)
+    Task.named(loaded.config.data.task)
+    loaded, graph = loaded.with_graph(read)
+    resolved = loaded.config
     if not graph.outputs:
         raise InputError(f"{graph.name}: has no labels, so the number of classes is unknown. Give it `y`.")
-    Task.unfitted(graph, resolved.data.task)  # refuses labels for graphs before they are split
     has_split = graph.splits or resolved.data.split
-    seen = split(graph, resolved.data, seed or 0).train if has_split else torch.zeros(graph.nodes, dtype=torch.bool)
+    seen = split(graph, resolved.data, seed or 0).train if has_split else torch.zeros(graph.items, dtype=torch.bool)
     task = Task.of(graph, resolved.data.task, graph.y[seen])
     device = pick_device(device, resolved.engine.backend)
-    binding = Binding(resolved, graph, task, graph.with_labels_of(seen).y, seed=seed or 0, device=device)
-    if not has_split:
+    binding = binding_for(resolved, graph, task, graph.with_labels_of(seen).y, seed=seed or 0, device=device)
+    if not has_split and not graph.is_collection:
         _say_that_labels_are_hidden(binding)
     check_weights_fit(lambda: Model(binding))
     with _drawing(seed):
@@ -117,6 +126,13 @@ def build_mask(
 
 _NO_GRAPH = Graph("", torch.empty(0, 0), torch.empty(2, 0, dtype=torch.int64), torch.empty(0, dtype=torch.int64), ())
 """Stands in for the data of a backbone, so that no data set's preset applies."""
+
+
+def _columns(name: str, given: int | Sequence[int], fewest: int) -> tuple[int, tuple[int, ...]]:
+    """The number of columns, and the categories of each if they are given."""
+    if not isinstance(given, list | tuple):
+        return check_count(name, given, fewest), ()
+    return check_count(name, len(given), fewest), tuple(check_count(name, count, 0) for count in given)
 
 
 def _drawing(seed: int | None) -> AbstractContextManager[None]:

@@ -120,6 +120,9 @@ def print_result(result: "Result") -> None:
     encoder = result.trained.encoder
     labels = f"{result.classes} classes" if result.classes else f"predicting {', '.join(encoder.targets)}"
     sizes = f"{result.nodes:,} nodes, {result.edges:,} edges, {result.features:,} features, {labels}"
+    if result.graphs > 1:
+        sizes = f"{result.graphs:,} graphs, {sizes}"
+    items = f"{encoder.level}s"
     units = "Scores" if metric.higher_is_better else "Errors"
     if metric.is_share:
         units += " in %"
@@ -137,24 +140,24 @@ def print_result(result: "Result") -> None:
     others = {Metric.pick(name): score for name, score in result.metrics.items() if name != result.metric}
     if others:
         scores = (f"{other.title} {_shown(other, score, runs)}" for other, score in others.items())
-        print(f"\nAlso on the test nodes: {', '.join(scores)}")
+        print(f"\nAlso on the test {items}: {', '.join(scores)}")
     best = next(run for run in result.runs if run.seed == result.trained.seed)
     if best.per_class:
-        print(f"\nTest nodes by class, for seed {best.seed}:")
-        _print_classes(best.per_class)
+        print(f"\nTest {items} by class, for seed {best.seed}:")
+        _print_classes(best.per_class, items)
     # The score again, since many classes push its table off the screen.
     cost = f"{result.parameters:,} parameters and {1000 * result.epoch_seconds:,.1f} ms per epoch on {result.device}"
     print(f"\nTest {metric.title} {_shown(metric, result.test, runs)}, with {cost}")
     print(printable(f"Saved in {result.folder}"))
 
 
-def _print_classes(per_class: dict[str, dict[str, float]]) -> None:
+def _print_classes(per_class: dict[str, dict[str, float]], items: str) -> None:
     smallest_last = sorted(per_class.items(), key=lambda item: -item[1]["nodes"])
     rows = (
         [name, *(f"{100 * row[share]:.2f}" for share in ("precision", "recall", "f1")), f"{row['nodes']:,}"]
         for name, row in smallest_last[:_MOST_CLASSES_SHOWN]
     )
-    print_table(["Class", "Precision", "Recall", "F1", "Nodes"], rows)
+    print_table(["Class", "Precision", "Recall", "F1", items.title()], rows)
     if len(smallest_last) > _MOST_CLASSES_SHOWN:
         print(f"and {len(smallest_last) - _MOST_CLASSES_SHOWN:,} smaller classes, which results.json lists")
 

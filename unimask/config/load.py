@@ -1,6 +1,7 @@
 """The order of merging: each parent and then the file, with its task's section and its preset; `--data`; `--set`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +13,10 @@ from unimask.config.options import Config
 from unimask.config.reading import Place, read_file
 from unimask.config.splits import apply_to_data
 from unimask.config.zoo import SUFFIXES, ZOO
-from unimask.data import DataOptions, source_name
+from unimask.data import DataOptions, Graph, load, source_name
 from unimask.data.named import known_name
 from unimask.errors import InputError
 from unimask.plugins import load_installed
-from unimask.tasks import Task
 
 LOCATION = ("name", "path", "edges", "nodes")
 """The keys of `data:` that say which graph is meant."""
@@ -30,19 +30,35 @@ class Loaded(NamedTuple):
     source: Any
     """The graph, if it was given as an object. A name or a file has become part of `config.data`."""
     preset: str | None
+    level: str
+    """The entry of `tasks:` that was applied."""
+    resolve: Callable[[str], "Loaded"]
+    """The same config for another level."""
+
+    def at_level(self, level: str) -> "Loaded":
+        """For data with labels at this level, unless `data.task` names one."""
+        return self if level == self.level or self.config.data.task in TASKS else self.resolve(level)
+
+    def with_graph(self, read: Callable[[Any, DataOptions], Graph] = load) -> "tuple[Loaded, Graph]":
+        """Loads the data, and settles the config by it: only the data can tell whether nodes or graphs have labels."""
+        graph = read(self.source, self.config.data)
+        settled = self.at_level(graph.level)
+        if settled.config.data != self.config.data:
+            graph = read(self.source, settled.config.data)
+        return settled, graph
 
 
 def load_config(config: str | Path | Mapping[str, Any], data: Any = None, overrides: Overrides = None) -> Loaded:
-    """A zoo name, a file or a dict, resolved for the graph that `data` stands for."""
+    """A zoo name, a file or a dict, resolved for the graph that `data` stands for, as far as its name tells."""
     load_installed()
     files = lineage(config)
     settings = take_variants(override_edits(overrides), files)
     source, data_edits = _data_edits(data)
     written = _data_options([file.edits for file in files], data_edits, settings)
     name = source_name(source, written).lower()
-    in_force = {"tasks": _level(written.task), "presets": name}
+    preset = name if any(("presets", name) in file.variants for file in files) else None
 
-    def resolve(chosen: dict[str, str]) -> Config:
+    def merged(chosen: dict[str, str]) -> Config:
         layers = [edits for file in files for edits in file.layers(chosen["tasks"], chosen["presets"])]
         tree = Tree(files[-1].place)
         for edits in (*layers, settings):
@@ -50,16 +66,28 @@ def load_config(config: str | Path | Mapping[str, Any], data: Any = None, overri
         options = _data_options(layers, data_edits, settings)
         return validated(Config, tree).model_copy(update={"data": options})
 
-    resolved = resolve(in_force)
-    for section, other in _own_variants(files):  # A mistyped key should not wait for the day when it is used.
-        try:
-            resolve(in_force | {section: other})
-        except UnknownKey:
-            raise
-        except InputError:
-            continue
-    has_preset = any(("presets", name) in file.variants for file in files)
-    return Loaded(resolved, source, name if has_preset else None)
+    def resolve(level: str) -> Loaded:
+        in_force = {"tasks": level, "presets": name}
+        resolved = merged(in_force)
+        for section, other in _own_variants(files):  # A mistyped key should not wait for the day when it is used.
+            try:
+                merged(in_force | {section: other})
+            except UnknownKey:
+                raise
+            except InputError:
+                continue
+        return Loaded(resolved, source, preset, level, resolve)
+
+    if written.task in TASKS:
+        return resolve(written.task)
+    if isinstance(source, Graph):
+        return resolve(source.level)
+    try:
+        return resolve("node")
+    except InputError:
+        with suppress(InputError):  # a preset or a setting may suit graphs alone
+            return resolve("graph")
+        raise
 
 
 def load_data(data: Any, overrides: Overrides = None, base: DataOptions | None = None) -> tuple[Any, DataOptions]:
@@ -75,13 +103,6 @@ def load_data(data: Any, overrides: Overrides = None, base: DataOptions | None =
 
 def _own_variants(files: list[File]) -> list[tuple[str, str]]:
     return [key for file in files if not Path(file.place.origin).is_relative_to(ZOO) for key in file.variants]
-
-
-def _level(task: str | None) -> str:
-    """The entry of `tasks:` that holds under this `data.task`, which may be a plug-in's name."""
-    if task in TASKS:
-        return task
-    return Task.choices.get(task or "", Task).level
 
 
 def _data_edits(data: Any) -> tuple[Any, list[Edit] | None]:

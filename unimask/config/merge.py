@@ -20,7 +20,7 @@ _KINDS = re.compile(r"model\.experts\.[^.]+\.mask")
 _FREE_NAME = re.compile(r"(search|presets|tasks|train\.class_weights|data\.types)\.(.+)", re.DOTALL)
 _SHORT_FOR = {
     re.compile(r"model\.experts\.[^.]+"): "mask",
-    re.compile(r"train\.losses\.agree"): "weight",
+    re.compile(r"train\.losses\.[^.]+"): "weight",
     re.compile(r"(nodes|encodings)\.[^.]+"): "by",
 }
 

@@ -66,7 +66,7 @@ class Config(Architecture):
                 raise ValueError(
                     f"train.loss_on: no node set with labels is called '{name}'. {suggest(name, labelled)}"
                 )
-        if not (self.train.losses.output or self.train.losses.towers):
+        if not any(term.weight and term.reads_labels for term in self.train.losses.values()):
             raise ValueError("train.losses: no term reads the labels. Give 'output' or 'towers' a weight above 0.")
         return self
 

@@ -4,33 +4,26 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from unimask.options import Options
+from unimask.options import ByName, Options
+from unimask.tasks import LossTerm
 
 
-class Agree(Options):
-    """A loss that pulls the towers' predictions together."""
-
-    weight: NonNegativeFloat = 1.0
-    """Its weight. A bare number in place of this mapping means the same."""
-    tau: PositiveFloat = 1.0
-    """The logits are multiplied by this before the softmax."""
-
-
-def _bare_weight(given: Any) -> Any:
-    return {"weight": given} if isinstance(given, int | float) else given
-
-
-class Losses(Options):
-    """The weight of each term of the loss."""
-
-    output: NonNegativeFloat | None = 1.0
-    """Cross-entropy of the model's output, summed over the rows of `loss_on`, over the number of training nodes."""
-    towers: NonNegativeFloat | None = None
-    """The same for each tower's own output, summed over towers."""
-    agree: Annotated[Agree | None, BeforeValidator(_bare_weight, json_schema_input_type=Agree | float | None)] = None
-    """Mean cross-entropy between each two towers, both ways, on the nodes outside the training set."""
-    balance: NonNegativeFloat | None = None
-    """Squared coefficient of variation of the experts' summed gates, averaged over steps."""
+def _terms(given: Any) -> Any:
+    """`towers: 0.7` is `towers: {by: towers, weight: 0.7}`. The built-in terms come first, and `output` is on."""
+    if not isinstance(given, dict):
+        return given
+    given = {"output": 1.0} | given
+    built_in = [name for name, term in LossTerm.choices.items() if term.built_in()]
+    terms = {}
+    for name in dict.fromkeys([*built_in, *given]):
+        term = given.get(name)
+        if name == "output" and term is None:
+            term = 0.0
+        if isinstance(term, int | float):
+            term = {"weight": term}
+        if term is not None:
+            terms[name] = {"by": name, **term} if isinstance(term, dict) else term
+    return terms
 
 
 class TrainOptions(Options):
@@ -42,6 +35,8 @@ class TrainOptions(Options):
     """Stop after this many epochs without a better validation score."""
     batch_nodes: PositiveInt | None = None
     """Train on batches of about this many nodes, each a union of METIS parts. Off: on the whole graph at once."""
+    batch_graphs: PositiveInt = 32
+    """In a collection, the graphs in one step of each rank."""
     optimizer: Literal["adam", "adamw"] = "adam"
     """`adamw` decays the weights directly, and `adam` through the gradient."""
     lr: PositiveFloat = 1e-3
@@ -60,11 +55,13 @@ class TrainOptions(Options):
     """Of the factors of matrix products in training. Weights, states and sums stay float32. Only a GPU gains speed."""
     loss_on: tuple[str, ...] = Field(("real",), min_length=1)
     """The rows in the loss: `real` for the training nodes, and node sets built by label."""
-    losses: Losses = Field(default_factory=Losses)
-    """The terms of the loss."""
+    losses: Annotated[dict[str, Annotated[LossTerm, ByName]], BeforeValidator(_terms)] = Field(
+        default_factory=dict, validate_default=True
+    )
+    """The terms of the loss by name, each with its weight. `output` has the weight 1 unless it is given another."""
     class_weights: Literal["auto", "balanced"] | dict[str, PositiveFloat] | None = "auto"
     """`balanced` gives all classes equal weight, and `auto` does so for `macro_f1` alone. Or class name: weight."""
     baselines: bool | None = True
-    """On your own data, also score the majority class and a model that sees only the features."""
+    """On your own data, also score the majority class or the mean, and a model that sees no edges."""
     tensorboard: bool | None = False
     """Also write the curves for TensorBoard into the run folder. Needs the extra `tensorboard`."""

@@ -136,6 +136,10 @@ class Graph:
         return torch.from_numpy(has_label(self.y.numpy()))
 
     @property
+    def is_collection(self) -> bool:
+        return self.sizes is not None
+
+    @property
     def has_node_classes(self) -> bool:
         return self.level == "node" and self.label_type == "class"
 
@@ -151,13 +155,13 @@ class Graph:
 
     @cached_property
     def attributed(self) -> AttributedGraph:
-        """What masks see: no labels, and node classes only where each node has one."""
-        classes = self.classes if self.has_node_classes else ()
+        """What masks see: no labels, and classes only where they are those of one graph's nodes."""
+        classes = self.classes if self.has_node_classes and not self.is_collection else ()
         return AttributedGraph(self.topology, self.x, self.edge_attr, self.columns, self.name, classes)
 
     def builder(self, algebra: Algebra, train: Tensor | None = None, seed: int = 0) -> Builder:
         """A builder of this graph's masks that sees the classes of the `train` nodes, and none without them."""
-        if train is None or not self.has_node_classes:
+        if train is None or not self.attributed.classes:
             return Builder(algebra, self.attributed, None, seed)
         if train.dtype != torch.bool or train.shape != (self.nodes,):
             raise InputError(f"train is {train.dtype} {list(train.shape)}. Give one bool per node.")

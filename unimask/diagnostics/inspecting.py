@@ -13,7 +13,7 @@ from unimask.config.files import Overrides
 from unimask.config.load import load_config
 from unimask.config.options import Config
 from unimask.config.zoo import zoo_files
-from unimask.data import Graph, load, split
+from unimask.data import Graph, split
 from unimask.diagnostics.inspection import Inspection, rows_of
 from unimask.diagnostics.labels import Labels
 from unimask.diagnostics.learned import Learned
@@ -108,13 +108,13 @@ def _check_folder(out: Path) -> None:
 
 def _load(target: Any, data: Any, overrides: Overrides, masks: list[str]) -> tuple[Config, Graph]:
     bare = _BARE | {"model": {"experts": {"any": "I"}}}
-    config, source, _ = load_config(bare if target is None else target, data, overrides)
+    loaded = load_config(bare if target is None else target, data, overrides)
     with at("--mask"):
-        config.algebra().sets(*masks)  # A mistake should not wait for a large graph to load.
-    graph = load(source, config.data)
+        loaded.config.algebra().sets(*masks)  # A mistake should not wait for a large graph to load.
+    loaded, graph = loaded.with_graph()
     for note in graph.notes:
         log.info(note)
-    return config, graph
+    return loaded.config, graph
 
 
 def _open(target: Any, seed: int | None) -> tuple[Trained | None, dict[int, list[Epoch]]]:

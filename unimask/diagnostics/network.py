@@ -10,7 +10,7 @@ from torch import nn
 
 from unimask.config.files import Overrides
 from unimask.config.load import LOCATION, load_config
-from unimask.data import load, split
+from unimask.data import split
 from unimask.diagnostics.survey import bind, union_of_kinds
 from unimask.errors import at
 from unimask.masks import REAL
@@ -43,9 +43,9 @@ class Part:
 
 def summary(config: str | Path | Mapping[str, Any], data: Any = None, *, overrides: Overrides = None) -> dict[str, Any]:
     """What `unimask summary --json` prints. Where no graph is named, the sizes are the demo's and no mask is built."""
-    resolved, source, preset = load_config(config, data, overrides)
+    loaded, graph = load_config(config, data, overrides).with_graph()
+    resolved = loaded.config
     names_graph = data is not None or any(getattr(resolved.data, key) for key in LOCATION)
-    graph = load(source, resolved.data)
     binding = bind(resolved, graph, split(graph, resolved.data, 0), 0)
     with without_weights():
         model = Model(binding)
@@ -62,7 +62,7 @@ def summary(config: str | Path | Mapping[str, Any], data: Any = None, *, overrid
         "model": resolved.name,
         "data": graph.name,
         "names_graph": names_graph,
-        "preset": preset,
+        "preset": loaded.preset,
         "label_type": graph.label_type,
         "nodes": graph.nodes,
         "features": binding.sizes.features,

@@ -15,7 +15,7 @@ from unimask.errors import InputError
 from unimask.masks import REAL, Builder, Mask
 from unimask.masks.mask import Tiles, subtract, unite
 from unimask.nn.options import ExpertOptions
-from unimask.tasks import Binding, Task
+from unimask.tasks import Binding, Task, binding_for
 
 THEORY_CELLS = 1_000_000  # nodes x classes. Past this, the chances are those of a seeded sample of nodes.
 
@@ -48,7 +48,7 @@ class MaskFigures:
 def bind(config: Config, graph: Graph, chosen: Split, seed: int) -> Binding:
     """As a run on this split would."""
     task = Task.of(graph, config.data.task, graph.y[chosen.train])
-    return Binding(config, graph, task, graph.with_labels_of(chosen.train).y, seed=seed)
+    return binding_for(config, graph, task, graph.with_labels_of(chosen.train).y, seed=seed)
 
 
 def union_of_kinds(expert: ExpertOptions) -> str:

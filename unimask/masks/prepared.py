@@ -57,7 +57,7 @@ class Prepared:
         built = [self._kept_or_built(piece) for piece in pieces] if self.sets or self.encodings else []
         for key in dict.fromkeys(key for piece in built for key in piece if not key.endswith("/sizes")):
             sizes = np.concatenate([piece[f"{key}/sizes"] for piece in built])
-            self.tables[key] = Ragged(np.concatenate([piece.pop(key) for piece in built]), sparse.offsets(sizes))
+            self.tables[key] = Ragged(_moved(built, key), sparse.offsets(sizes))
 
     def take(self, graphs: np.ndarray, nodes: np.ndarray) -> Known:
         """For a batch of these graphs, which have so many nodes each."""
@@ -135,6 +135,18 @@ class Prepared:
         digest.update(np.ascontiguousarray(piece.topology.sizes, np.int64).data)
         digest.update(np.ascontiguousarray(piece.topology.edge_index, np.int64).data)
         return digest.hexdigest()[:32]
+
+
+def _moved(pieces: list[Arrays], key: str) -> np.ndarray:
+    """The pieces' arrays as one. Each is let go once it is copied, so that they are never held twice."""
+    like = pieces[0][key]
+    joined = np.empty((sum(len(piece[key]) for piece in pieces), *like.shape[1:]), like.dtype)
+    start = 0
+    for piece in pieces:
+        rows = piece.pop(key)
+        joined[start : start + len(rows)] = rows
+        start += len(rows)
+    return joined
 
 
 def _is_costly(nodes: NodeSet) -> bool:

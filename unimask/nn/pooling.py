@@ -12,6 +12,9 @@ from unimask.nn.structure import Structure
 
 Pool = Literal["mean", "sum", "max"]
 
+GRAPHS = "graph"
+"""What rows are called that each stand for a graph."""
+
 
 def pooled(h: Tensor, name: str, how: Pool, structure: Structure) -> Tensor:
     """[graphs, width], from the states of one whole set. A graph that has no rows in it gets zeros."""

@@ -20,9 +20,10 @@ from unimask.nn.grammar import parse, uses
 from unimask.nn.operations import build_chain
 from unimask.nn.options import StepDefaults
 from unimask.nn.passes import Pass
-from unimask.nn.pooling import pooled
+from unimask.nn.pooling import GRAPHS, pooled
 from unimask.nn.starts import Embeddings, EncodingEncoders, PairStart, Start, start_of
 from unimask.nn.step import Step, around_rows
+from unimask.nn.structure import Structure
 from unimask.nn.weights import Parts, Weights
 
 
@@ -160,8 +161,13 @@ class Tower(nn.Module):
         structure = run.structure
         places = spans(rows.sizes)
         sets = [pooled(h[places[name]], name, self.layout.options.pool, structure) for name in self.layout.pooled]
-        graphs = structure.keep("graphs", lambda: Rows.whole({"graph": structure.topology.graphs}))
-        return dense(run_alone(self.head, torch.cat(sets, 1), graphs, run))
+        return dense(run_alone(self.head, torch.cat(sets, 1), self.output_rows(structure), run))
+
+    def output_rows(self, structure: Structure) -> Rows:
+        """What the rows of `forward` stand for."""
+        if not self.per_graph:
+            return structure.rows(self.layout.sets)
+        return structure.keep("graphs", lambda: Rows.whole({GRAPHS: structure.topology.graphs}))
 
     def with_tokens_and_labels(self, h: States, rows: Rows, run: Pass) -> States:
         """The result of the `input` chain, with the supernodes' own first states, and each known label's vector."""

@@ -11,7 +11,7 @@ from typing import Any
 from unimask.config.files import Overrides, override_edits
 from unimask.config.load import load_config
 from unimask.config.options import Config
-from unimask.data import Graph, check_trainable, load, split
+from unimask.data import Graph, check_trainable, split
 from unimask.errors import InputError
 from unimask.studies.contestants import Contestant, contestants
 from unimask.studies.modules import OwnModule
@@ -65,7 +65,8 @@ def entries(configs: Any, data: Any = None, overrides: Overrides = None) -> list
     resolved = resolve(models, sources, overrides)
     fixed = tuple(".".join(edit.key) for edit in override_edits(overrides) if edit.value != {})
 
-    graphs = [load(loaded[0].source, loaded[0].config.data) for loaded in resolved]
+    graphs = [loaded[0].with_graph()[1] for loaded in resolved]
+    resolved = [[one.at_level(graph.level) for one in loaded] for loaded, graph in zip(resolved, graphs, strict=True)]
     for graph in graphs:
         for note in graph.notes:
             log.info(note)

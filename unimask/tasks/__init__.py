@@ -1,8 +1,10 @@
-"""What is predicted: each task's loss and predictions, the metrics, and a model that is bound to one graph."""
+"""What is predicted: each task's loss and predictions, the metrics, and a model that is bound to its data."""
 
 from unimask.tasks import class_metrics, number_metrics
 from unimask.tasks.binding import Binding
 from unimask.tasks.classification import Classification
+from unimask.tasks.collection import Collection, binding_for
+from unimask.tasks.losses import LossTerm
 from unimask.tasks.metric import Metric
 from unimask.tasks.model import BoundModel, Model, Outputs
 from unimask.tasks.multilabel import MultiLabel
@@ -13,12 +15,15 @@ __all__ = [
     "Binding",
     "BoundModel",
     "Classification",
+    "Collection",
+    "LossTerm",
     "Metric",
     "Model",
     "MultiLabel",
     "Outputs",
     "Regression",
     "Task",
+    "binding_for",
     "class_metrics",
     "number_metrics",
 ]

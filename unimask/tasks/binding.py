@@ -1,18 +1,27 @@
 """All that ties a network to one graph and its training labels. The weights know nothing of either."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from unimask.data import UNLABELLED, Graph
+from unimask.engine.rows import Rows
 from unimask.masks import REAL, Builder, Label
 from unimask.nn import Architecture, Structure
 from unimask.nn.chunks import chunk_size
 from unimask.nn.features import Features
 from unimask.nn.tower import InputSizes
 from unimask.tasks.task import Task
+
+
+class Part(NamedTuple):
+    """The arguments of one forward pass."""
+
+    wanted: Rows
+    structure: Structure
 
 
 class Binding:
@@ -70,6 +79,17 @@ class Binding:
         """Go where `model.to(...)` has taken the weights."""
         if (self.structure.device, self.structure.dtype) != (weights.device, weights.dtype):
             self._place(weights.device, weights.dtype)
+
+    def parts(self, items: Tensor | None = None) -> Iterator[Part]:
+        """The passes that give, in order, the outputs of the items in a Boolean mask (default: all)."""
+        yield Part(self.structure.wanted(items), self.structure)
+
+    def features_of(self, structure: Structure) -> Features:
+        return self.features
+
+    def sample(self) -> "Binding":
+        """Enough of the data to tell what the masks are like."""
+        return self
 
     def label_input(self, structure: Structure) -> Tensor | None:
         """The training labels of a structure's real nodes, if labels are an input."""

@@ -1,6 +1,6 @@
-"""A model: a backbone and a head, bound to one graph."""
+"""A model: a backbone and a head, bound to one graph or collection."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,17 +20,30 @@ from unimask.nn.savings import LeanPass, TowerOutput
 from unimask.nn.step import Step
 from unimask.nn.tower import Tower
 from unimask.nn.weights import Parts
-from unimask.tasks.binding import Binding
+from unimask.tasks.binding import Binding, Part
 from unimask.tasks.task import Task
 
 
 class Outputs(NamedTuple):
-    """Each has a row per wanted node."""
+    """Each has a row per wanted node or graph."""
 
     fused: Tensor  # the task's outputs
     towers: list[Tensor]  # each tower's own
     gates: list[Tensor]  # [rows, experts] for each step that routes; the last has the wanted rows only. None in chunks
     embeddings: Tensor | None  # what the classifiers read
+
+    @classmethod
+    def joined(cls, parts: "list[Outputs]") -> "Outputs":
+        """Those of several passes, without their gates."""
+        if len(parts) == 1:
+            return parts[0]
+        embeddings = [part.embeddings for part in parts if part.embeddings is not None]
+        return cls(
+            fused=torch.cat([part.fused for part in parts]),
+            towers=[torch.cat(rows) for rows in zip(*(part.towers for part in parts), strict=True)],
+            gates=[],
+            embeddings=torch.cat(embeddings) if embeddings else None,
+        )
 
 
 class Head(nn.Module):
@@ -55,7 +68,7 @@ class Head(nn.Module):
 
 
 class BoundModel(nn.Module):
-    """What a trainer trains. `model()` gives [nodes, outputs]: logits, or numbers in the label's own units."""
+    """What a trainer trains. `model()` gives [items, outputs]: logits, or numbers in the label's own units."""
 
     def __init__(self, binding: Binding) -> None:
         super().__init__()
@@ -64,15 +77,19 @@ class BoundModel(nn.Module):
         """From `build_model`: the nodes whose labels it sees, in the order of the user's rows."""
 
     def forward(self) -> Tensor:
-        outputs = self.outputs().fused
+        self.binding.follow(next(self.parameters()))
+        outputs = self.outputs_of(self.binding.parts()).fused
         predictions = self.binding.task.to(outputs.device, outputs.dtype).predictions(outputs)
         return self.binding.graph.in_given_order(predictions)
 
     def outputs(
         self, wanted: Rows | None = None, structure: Structure | None = None, *, embeddings: bool = False
     ) -> Outputs:
-        """The wanted rows (default: the real nodes) of the graph or of a cut."""
+        """The wanted rows (default: all items) of the graph, of a cut or of a batch of graphs."""
         raise NotImplementedError
+
+    def outputs_of(self, parts: Iterable[Part], *, embeddings: bool = False) -> Outputs:
+        return Outputs.joined([self.outputs(*part, embeddings=embeddings) for part in parts])
 
     def parameter_groups(self, weight_decay: float) -> list[dict[str, Any]]:
         """For an optimizer."""
@@ -108,6 +125,9 @@ class Model(BoundModel):
         self, wanted: Rows | None = None, structure: Structure | None = None, *, embeddings: bool = False
     ) -> Outputs:
         """It does no more work than the wanted rows need."""
+        if self.backbone.sizes.per_graph:  # every node counts
+            plain = self.plain_outputs(wanted, structure)
+            return plain if embeddings else plain._replace(embeddings=None)
         with self.backbone.running():
             run = self.begin(structure)
             chunk_rows = None
@@ -128,16 +148,19 @@ class Model(BoundModel):
             run.gates = []
             results = []
             for name, tower in self.backbone.towers.items():
-                rows = run.structure.select(wanted or run.structure.wanted(), run.structure.rows(tower.layout.sets))
-                embeddings = take(tower(run), rows)
+                embeddings = tower(run)
+                if wanted or not tower.per_graph:
+                    rows = run.structure.select(wanted or run.structure.wanted(), tower.output_rows(run.structure))
+                    embeddings = take(embeddings, rows)
                 results.append(TowerOutput(self.head.classifiers[name](embeddings), embeddings))
             return self._fused(results, run)
 
     def begin(self, structure: Structure | None = None) -> Pass:
         structure = structure or self.structure
         binding = self.binding
+        features = binding.features_of(structure)
         return self.backbone.begin(
-            structure, binding.features, binding.label_input(structure), saved_supernodes=binding.saved_supernodes
+            structure, features, binding.label_input(structure), saved_supernodes=binding.saved_supernodes
         )
 
     def parameter_groups(self, weight_decay: float) -> list[dict[str, Any]]:

@@ -12,9 +12,9 @@ from unimask.errors import InputError, suggest
 from unimask.options import Component
 from unimask.tasks.metric import Metric
 
-LEVELS = ("node",)
+LEVELS = ("node", "graph")
 """What `data.task` may name besides a task itself. The label type then picks the task."""
-UNSUPPORTED_LEVELS = ("graph", "link")
+UNSUPPORTED_LEVELS = ("link",)
 
 ClassWeights = str | Mapping[str, float] | None
 
@@ -28,7 +28,6 @@ class Task(Component):
 
     named_in = ("data.task",)
 
-    level: ClassVar[str] = "node"
     label_type: ClassVar[str]
     """The labels that it takes: `class`, `number` or `multilabel`."""
     constant_name: ClassVar[str] = "majority"
@@ -58,10 +57,10 @@ class Task(Component):
         if member is None:
             built_in = (member for member in cls.choices.values() if member.built_in())
             member = next(member for member in built_in if member.label_type == graph.label_type)
-        if member.level != graph.level:
+        if name in LEVELS and name != graph.level:
             raise InputError(
-                f"{graph.name}: has a label for each {graph.level}, and predicting for a {graph.level} is not "
-                "supported. Give a label for each node, or put unimask.build_backbone in a training loop of your own."
+                f"data.task: is {name}, but {graph.name} has a label for each {graph.level}. Leave this key out, or "
+                f"give data with a label for each {name}."
             )
         if member.label_type != graph.label_type:
             raise InputError(
@@ -84,8 +83,8 @@ class Task(Component):
             return None
         if name in UNSUPPORTED_LEVELS:
             raise InputError(
-                f"data.task: predicting for a {name} is not supported. unimask trains on labels of nodes: leave this "
-                "key out, or put unimask.build_backbone in a training loop of your own."
+                f"data.task: predicting for a {name} is not supported. unimask trains on labels of nodes and graphs: "
+                "leave this key out, or put unimask.build_backbone in a training loop of your own."
             )
         if name not in cls.choices:
             hint = suggest(name, [*LEVELS, *cls.choices])

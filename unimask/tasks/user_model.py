@@ -6,12 +6,13 @@ from weakref import WeakSet
 import torch
 from torch import Tensor, nn
 
-from unimask.data.graph import has_label, without_labels
+from unimask.data.graph import Graph, has_label, without_labels
 from unimask.engine.rows import Rows
 from unimask.errors import InputError
 from unimask.masks import REAL
 from unimask.nn import Structure
 from unimask.tasks.binding import Binding
+from unimask.tasks.collection import GraphBatch
 from unimask.tasks.model import BoundModel, Outputs
 from unimask.tasks.signatures import Factory, call_factory, caller
 
@@ -22,15 +23,15 @@ _made: WeakSet[nn.Module] = WeakSet()
 
 
 class UserModel(BoundModel):
-    """The module that a factory makes, bound to one graph. Of the labels it can see those of training alone."""
+    """The module that a factory makes, bound to its data. Of the labels it can see those of training alone."""
 
     def __init__(self, binding: Binding, factory: Factory) -> None:
         super().__init__(binding)
         self.width = binding.task.width(binding.graph)
-        self.data = _as_data(binding)
+        self.data = _as_data(binding.sample().graph, binding)
         self.module = _checked(call_factory(factory, self.data, self.width)).to(binding.device)
         with torch.no_grad():  # lazy layers get their weights here, under the seed
-            self.eval().outputs()
+            self.eval().outputs(*next(binding.parts()))
         self.train()
         if not any(weight.requires_grad for weight in self.parameters()):
             raise InputError(f"module: {type(self.module).__name__} has no weights to train.")
@@ -41,22 +42,28 @@ class UserModel(BoundModel):
         if embeddings:
             raise InputError("embeddings: a module of your own gives its outputs alone. Leave this out.")
         structure = structure or self.binding.structure
-        data = self.data if structure.is_whole else self.data.subgraph(structure.index(structure.ids(REAL)))
-        outputs = self._as_rows(caller(self.module)(data), len(data.x))
-        if wanted is not None:
-            outputs = outputs[structure.select(wanted, structure.rows((REAL,))).index]
+        every = structure.wanted()
+        outputs = self._as_rows(caller(self.module)(self._data_of(structure)), every.count)
+        if wanted is not None and wanted.count < every.count:
+            outputs = outputs[wanted.within(every, structure.device).index]
         return Outputs(fused=outputs, towers=[outputs], gates=[], embeddings=None)
 
-    def _as_rows(self, outputs: Any, nodes: int) -> Tensor:
+    def _data_of(self, structure: Structure) -> "Data":
+        if isinstance(structure, GraphBatch):
+            return _as_data(structure.graph, self.binding)
+        return self.data if structure.is_whole else self.data.subgraph(structure.index(structure.ids(REAL)))
+
+    def _as_rows(self, outputs: Any, rows: int) -> Tensor:
         if isinstance(outputs, Tensor) and self.width == 1 and outputs.dim() == 1:
             outputs = outputs[:, None]
-        if isinstance(outputs, Tensor) and outputs.shape == (nodes, self.width):
+        if isinstance(outputs, Tensor) and outputs.shape == (rows, self.width):
             return outputs.float()
         found = list(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
         each = "target" if self.binding.graph.label_type == "number" else "class"
         raise InputError(
             f"module: {type(self.module).__name__} gives {found}. It should give one tensor of "
-            f"[{nodes}, {self.width}]: a row for each node, and a column for each {each}, which is out_features."
+            f"[{rows}, {self.width}]: a row for each {self.binding.graph.level}, and a column for each {each}, "
+            "which is out_features."
         )
 
 
@@ -72,16 +79,15 @@ def _checked(module: Any) -> nn.Module:
     return module
 
 
-def _as_data(binding: Binding) -> "Data":
+def _as_data(graph: Graph, binding: Binding) -> "Data":
     """A copy, so that nothing the module does to it shows in another model's graph."""
     from torch_geometric.data import Data
 
-    graph = binding.graph
-    y = without_labels(graph.y, torch.ones(graph.nodes, dtype=torch.bool)) if binding.labels is None else binding.labels
+    y = without_labels(graph.y, torch.ones(graph.items, dtype=torch.bool)) if binding.labels is None else binding.labels
     data = Data(
-        x=graph.x,
+        x=_as_given(graph.x, graph.encoder.node_categories),
         edge_index=graph.edge_index,
-        edge_attr=graph.edge_attr,
+        edge_attr=_as_given(graph.edge_attr, graph.encoder.edge_categories),
         edge_weight=graph.edge_weight,
         y=y,
         train_mask=torch.from_numpy(has_label(y.numpy())),
@@ -91,6 +97,11 @@ def _as_data(binding: Binding) -> "Data":
     if not graph.lists_both_ways:
         _add_reverse_edges(data)
     return data.clone().to(binding.device)
+
+
+def _as_given(columns: Tensor | None, categories: tuple[int, ...]) -> Tensor | None:
+    """PyG holds categories as integers."""
+    return columns.long() if columns is not None and categories and all(categories) else columns
 
 
 def _add_reverse_edges(data: "Data") -> None:

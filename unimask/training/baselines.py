@@ -1,5 +1,6 @@
-"""Two scores that show whether the graph helps: one prediction for all nodes, and the features without the edges."""
+"""Two scores that show whether the graph helps: one prediction for all, and the features without the edges."""
 
+import math
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,8 +21,11 @@ _FEATURES_ONLY = {
     "input": ["linear", "relu", "dropout"],
     "experts": {"unused": "I"},
 }
+# A graph is the sum of its nodes, so it knows how many it has of each kind.
+_OF_COLLECTIONS = {"dropout": 0, "pool": "sum", "head": ["linear", "relu"]}
 _STEPS = 200
-_PATIENCE = 20
+_STEPS_OF_COLLECTIONS = 3000
+_MOST_EPOCHS = 200
 _FEWEST_EPOCHS = 3
 
 _known: WeakKeyDictionary[Graph, Cache] = WeakKeyDictionary()  # every model of a study has the same baselines
@@ -29,7 +33,7 @@ _known: WeakKeyDictionary[Graph, Cache] = WeakKeyDictionary()  # every model of 
 
 def baselines(config: Config, graph: Graph, split: Split, seed: int, device: torch.device) -> Scores:
     """Their test scores, on the same split and with the same task, class weights and batch size as the model."""
-    shared = config.train.model_dump(include={"class_weights", "batch_nodes"})
+    shared = config.train.model_dump(include={"class_weights", "batch_nodes", "batch_graphs"})
     key = repr((config.data.split, config.data.task, seed, shared))
     cache = _known.setdefault(graph, Cache())
     return dict(cache.remember(key, lambda: _scores(config, shared, graph, split, seed, device)))
@@ -38,15 +42,17 @@ def baselines(config: Config, graph: Graph, split: Split, seed: int, device: tor
 def _scores(
     config: Config, shared: dict[str, Any], graph: Graph, split: Split, seed: int, device: torch.device
 ) -> Scores:
-    batches = -(-graph.nodes // (config.train.batch_nodes or graph.nodes))
-    train = {
-        "epochs": max(_STEPS // batches, _FEWEST_EPOCHS),
-        "patience": max(_PATIENCE // batches, _FEWEST_EPOCHS),
-        "lr": 0.01,
-        "weight_decay": 5e-4,
-    }
+    if graph.is_collection:
+        model = _FEATURES_ONLY | _OF_COLLECTIONS
+        share = float(split.train.float().mean())
+        batches = math.ceil(share * graph.topology.graphs / config.train.batch_graphs)
+        train = _budget(_STEPS_OF_COLLECTIONS, batches) | {"lr": 0.003, "weight_decay": 1e-5}
+    else:
+        model = _FEATURES_ONLY
+        batches = math.ceil(graph.nodes / (config.train.batch_nodes or graph.nodes))
+        train = _budget(_STEPS, batches) | {"lr": 0.01, "weight_decay": 5e-4}
     blind = Config.model_validate(
-        {"model": _FEATURES_ONLY, "train": train | shared, "data": {"task": config.data.task}, "engine": config.engine}
+        {"model": model, "train": train | shared, "data": {"task": config.data.task}, "engine": config.engine}
     )
     trainer = Trainer(blind, graph, split, seed, device)
     trainer.fit()
@@ -57,3 +63,8 @@ def _scores(
         task.constant_name: task.metric.score(constant, labels),
         "features_only": task.metric.score(trainer.predictions(split.test), labels),
     }
+
+
+def _budget(steps: int, batches: int) -> dict[str, float]:
+    epochs = min(max(steps // batches, _FEWEST_EPOCHS), _MOST_EPOCHS)
+    return {"epochs": epochs, "patience": max(epochs // 10, _FEWEST_EPOCHS)}

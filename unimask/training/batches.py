@@ -1,4 +1,4 @@
-"""Mini-batches: unions of whole METIS parts, drawn anew for each epoch."""
+"""Mini-batches of one graph: unions of whole METIS parts, drawn anew for each epoch."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from unimask.masks import REAL, Metis, sparse
-from unimask.nn import Cut
+from unimask.nn import Cut, Structure
 from unimask.tasks import Binding
+from unimask.training.memory import check_memory
 from unimask.training.ranks import Ranks
 
 PARTS_PER_BATCH = 8  # one part alone holds too few of the classes
@@ -19,11 +20,22 @@ GUEST_SHARE = 1 / 8  # of a batch, at most
 
 
 class Batch(NamedTuple):
-    """The nodes of one training step."""
+    """What one training step runs on."""
 
-    structure: Cut
-    own: np.ndarray  # for each real row: whether it is in this batch's parts, and not only a guest
+    structure: Structure
+    items: np.ndarray  # its nodes or graphs, as rows of `y`
+    own: np.ndarray  # for each item: whether it is in this batch's parts, and not only a guest
     seed: int  # of all that is random in its step
+
+
+def shares_of_epoch(things: int, batches: int, seed: list[int], ranks: Ranks) -> Iterator[tuple[np.ndarray, int, int]]:
+    """Deals so many things out at random. For each batch of this rank: its things, its seed, and the epoch's draw."""
+    random = np.random.default_rng(seed)
+    order = np.resize(random.permutation(things), max(things, batches))
+    draw, *seeds = random.integers(1, 1 << 62, batches + 1).tolist()
+    shares = np.array_split(order, batches)
+    for number in range(ranks.rank, batches, ranks.count):
+        yield shares[number], seeds[number], draw
 
 
 class Batches:
@@ -45,14 +57,16 @@ class Batches:
 
     def of_epoch(self, epoch: int) -> Iterator[Batch]:
         """This rank's batches."""
-        random = np.random.default_rng([self.seed, epoch])
-        order = np.resize(random.permutation(self.parts), max(self.parts, self.count))
-        draw, *seeds = random.integers(1, 1 << 62, self.count + 1).tolist()
-        batches = list(zip(np.array_split(order, self.count), seeds, strict=True))
-        for parts, seed in batches[self.ranks.rank :: self.ranks.count]:
+        for parts, seed, draw in shares_of_epoch(self.parts, self.count, [self.seed, epoch], self.ranks):
             own = self._members[parts].indices
             nodes = np.union1d(own, self.guests)
-            yield Batch(Cut(self.binding.structure, nodes, draw), np.isin(nodes, own), seed)
+            yield Batch(Cut(self.binding.structure, nodes, draw), nodes, np.isin(nodes, own), seed)
+
+    def check_memory(self, train_share: float) -> float:
+        return check_memory(self.binding, train_share, self.nodes, self.ranks)
+
+    def __str__(self) -> str:
+        return f"{self.count:,} per epoch, of {self.parts:,} METIS parts"
 
     @cached_property
     def guests(self) -> np.ndarray:

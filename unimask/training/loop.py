@@ -2,7 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -12,10 +14,12 @@ from unimask.config.options import Config
 from unimask.data import Graph, Split, check_trainable
 from unimask.engine.precision import precision
 from unimask.errors import InputError
-from unimask.tasks import Binding, BoundModel, Metric, Task
+from unimask.tasks import BoundModel, Collection, Metric, Task, binding_for
+from unimask.tasks.binding import Part
 from unimask.training.averaging import Average
 from unimask.training.batches import Batches
 from unimask.training.files import Groups
+from unimask.training.graph_batches import GraphBatches
 from unimask.training.losses import Loss, Objective
 from unimask.training.makers import FROM_CONFIG, Maker, Stepper
 from unimask.training.memory import check_memory, make_room
@@ -23,6 +27,8 @@ from unimask.training.optimizer import Adam, learning_rate
 from unimask.training.randomness import CPU, RandomStream, seeded
 from unimask.training.ranks import ALONE, Ranks
 from unimask.training.tracking import HostTracker, tracker
+
+KEPT_PARTS = 16
 
 
 class Epoch(NamedTuple):
@@ -85,17 +91,12 @@ class Trainer:
         _check_metric_is_defined(self.task, graph, split)
 
         self.train_labels = graph.with_labels_of(split.train).y
-        self.binding = Binding(
+        self.binding = binding_for(
             config, graph, self.task, self.train_labels, seed=seed, device=device, chunk_rows=config.train.batch_nodes
         )
         self.device = self.binding.device
-        self.batches = None
-        if self.binding.chunk_rows or ranks.count > 1:
-            self.batches = Batches(self.binding, config.train.batch_nodes, seed, ranks)
-        self.peak_memory = None
-        if checks_memory:  # before any weight exists
-            batch_nodes = self.batches.nodes if self.batches else None
-            self.peak_memory = check_memory(self.binding, float(split.train.float().mean()), batch_nodes, ranks)
+        self.batches = self._batches()
+        self.peak_memory = self._check_memory() if checks_memory else None  # before any weight exists
 
         # The learner takes the updates. The model is scored and kept: the learner itself, or its average.
         self.random = RandomStream(seed, self.device)
@@ -110,14 +111,33 @@ class Trainer:
 
         self._loss_of_learner = ranks.averaging(_LossOfModel(self.learner))
         self.objective = Objective(config.train, self.binding, split.train, self.train_labels)
-        self.loss = self.objective.of_graph()
         groups = self.learner.parameter_groups(config.train.weight_decay or 0.0)
         names = {weight: name for name, weight in self.learner.named_parameters()}
         self.optimizer = Adam(groups, names, decoupled=config.train.optimizer == "adamw")
-        self.val_rows = self.binding.structure.wanted(split.val)
         self.curves: list[Epoch] = []
         self.best: Epoch | None = None
         self.best_weights: dict[str, Tensor] = {}
+
+    def _batches(self) -> Batches | GraphBatches | None:
+        options = self.options
+        if isinstance(self.binding, Collection):
+            if options.batch_nodes:
+                raise InputError("train.batch_nodes: cuts one graph, and these are many. Use train.batch_graphs.")
+            return GraphBatches(self.binding, self.split.train, options.batch_graphs, self.seed, self.ranks)
+        if self.binding.chunk_rows or self.ranks.count > 1:
+            return Batches(self.binding, options.batch_nodes, self.seed, self.ranks)
+        return None
+
+    def _check_memory(self) -> float:
+        train_share = float(self.split.train.float().mean())
+        if self.batches:
+            return self.batches.check_memory(train_share)
+        return check_memory(self.binding, train_share, None, self.ranks)
+
+    @cached_property
+    def loss(self) -> Loss:
+        """That of the whole graph."""
+        return self.objective.of_graph()
 
     @torch.enable_grad()
     def step(self, lr: float | Tensor) -> tuple[Tensor, Tensor]:
@@ -147,14 +167,22 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self) -> Tensor:
-        return self.model.eval().outputs(self.val_rows).fused
+        return self.model.eval().outputs_of(self._kept_validation or self.binding.parts(self.split.val)).fused
+
+    @cached_property
+    def _kept_validation(self) -> Iterable[Part]:
+        """The passes with their masks and plans, unless they are so many that each epoch should make them anew."""
+        parts = list(islice(self.binding.parts(self.split.val), KEPT_PARTS + 1))
+        return parts if len(parts) <= KEPT_PARTS else ()
 
     def fit(self, *on_epoch: Callable[["Trainer"], None]) -> None:
         """Train to the end, and leave the best weights in the model. A callback may raise to stop early."""
         track = tracker(self.model, self.task, self.val_labels, self.device)
         if self.best:
             track.start_from(self.best.val, self.best.val_loss, self.best_weights)
-        step = self.maker.stepper(lambda lr: track.measure(*self.step(lr)), self.binding, repeats=self.batches is None)
+        # A plug-in may keep state in Python, which a replay would freeze.
+        repeats = self.batches is None and all(term.built_in() for term in self.objective.terms)
+        step = self.maker.stepper(lambda lr: track.measure(*self.step(lr)), self.binding, repeats)
         while not self.finished:
             with self.random.drawing(), self.maker.running(self.binding), precision(self.options.precision):
                 self._epoch(step, track, len(self.curves) + 1)
@@ -191,10 +219,10 @@ class Trainer:
         self.model.eval()
 
     @torch.no_grad()
-    def predictions(self, nodes: Tensor) -> Tensor:
-        """For the nodes in a Boolean mask, in float64 on the CPU."""
+    def predictions(self, items: Tensor) -> Tensor:
+        """For the nodes or graphs in a Boolean mask, in float64 on the CPU."""
         with self.maker.running(self.binding):
-            outputs = self.model.outputs(self.binding.structure.wanted(nodes)).fused
+            outputs = self.model.outputs_of(self.binding.parts(items)).fused
         return self.task.predictions(outputs.cpu().double())
 
     def state(self) -> Groups:
@@ -244,7 +272,8 @@ def _check_metric_is_defined(task: Task, graph: Graph, split: Split) -> None:
     # A little noise, since a metric such as a correlation is undefined for constant predictions too.
     noise = torch.rand(guesses.shape, generator=torch.Generator().manual_seed(0))
     if task.metric.score(guesses + noise, labels) is None:
+        items = f"{graph.level}s"
         raise InputError(
-            f"data.metric: {graph.metric} is undefined, as the labels of the {len(labels)} validation nodes do not "
-            "vary. Give data.split more validation nodes, or set another data.metric."
+            f"data.metric: {graph.metric} is undefined, as the labels of the {len(labels)} validation {items} do not "
+            f"vary. Give data.split more validation {items}, or set another data.metric."
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 from torch import nn
@@ -13,7 +14,7 @@ from torch import nn
 from unimask.engine import release
 from unimask.errors import InputError
 from unimask.nn.skeleton import without_weights
-from unimask.tasks import Binding
+from unimask.tasks import Binding, Collection
 from unimask.training.estimate import WEIGHT_BYTES, Estimate
 from unimask.training.ranks import ALONE, Ranks
 
@@ -26,7 +27,7 @@ TRY_ANYWAY = "To try anyway, set UNIMASK_MEMORY to more gigabytes."
 
 def make_room(binding: Binding) -> None:
     """Before an evaluation of a large graph, give the batches' memory back: its buffers are too small to serve."""
-    if binding.graph.nodes * binding.architecture.model.width >= WORTH_ROOM:
+    if not binding.graph.is_collection and binding.graph.nodes * binding.architecture.model.width >= WORTH_ROOM:
         release()
 
 
@@ -75,6 +76,25 @@ def check_memory(binding: Binding, train_share: float, batch_nodes: int | None, 
     raise InputError(
         f"train.batch_nodes: {how}, this run needs about {gigabytes(has + needed)} of memory on {device}, and "
         f"{gigabytes(has + room)} is available. {fix} {TRY_ANYWAY}"
+    )
+
+
+def check_batch_of_graphs(collection: Collection, graphs: np.ndarray, size: int, ranks: Ranks = ALONE) -> float:
+    """The same for batches of so many of these graphs, judged by the largest graph among others of all sizes."""
+    device = collection.device
+    by_size = graphs[np.argsort(-collection.graph.topology.sizes[graphs], kind="stable")]
+    estimate = Estimate(collection.sample(by_size[np.linspace(0, len(graphs) - 1, size).astype(int)]), train_share=1)
+    room = free(device, ranks)
+    _check_weights(estimate.model, WEIGHT_BYTES, room)
+    encodings = sum(encoding.count for encoding in collection.architecture.encodings.values())
+    needed = estimate.bytes(None) + 4 * encodings * collection.graph.nodes
+    has = held(device)
+    if needed <= room:
+        return has + needed
+    raise InputError(
+        f"train.batch_graphs: in batches of {size:,} graphs, this run needs about {gigabytes(has + needed)} of memory "
+        f"on {device}, and {gigabytes(has + room)} is available. Lower it or model.width, or use smaller masks or "
+        f"fewer encodings. {TRY_ANYWAY}"
     )
 
 

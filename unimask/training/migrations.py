@@ -25,12 +25,15 @@ _MEANING_OF_FORMAT_1: dict[str, dict[str, Any]] = {
     "data": {"node_order": "rows", "label_type": "class", "empty_classes": True, "unlabelled": [], "weight": False},
 }
 """The values under which options that came later change nothing."""
+_UNFLIPPED = {"flip": False}
 
 
 def manifest_from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     config = manifest["config"]
     for section, options in _MEANING_OF_FORMAT_1.items():
         config[section] |= options
+    if laplacian := (config.get("encodings") or {}).get("laplacian"):
+        laplacian |= _UNFLIPPED
     added = {"ranks": 1, "partitioner": partitions.METIS, "metric": config["data"].get("metric")}
     return added | manifest | {"format": FORMAT, "began_in_format_1": True}
 
@@ -41,7 +44,11 @@ def with_meaning_of_format_1(config: Config) -> Config:
         section: getattr(config, section).model_copy(update=options)
         for section, options in _MEANING_OF_FORMAT_1.items()
     }
-    return config.model_copy(update=sections)
+    encodings = {
+        name: encoding.model_copy(update=_UNFLIPPED) if encoding.by == "laplacian" else encoding
+        for name, encoding in config.encodings.items()
+    }
+    return config.model_copy(update=sections | {"encodings": encodings})
 
 
 def tensors_from_format_1(groups: Groups, config: Config, parameters: Iterable[str] = ()) -> Groups:

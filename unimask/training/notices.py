@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def announce(trainer: Trainer) -> None:
-    binding = trainer.binding
+    binding = trainer.binding.sample()
     experts = binding.architecture.experts()
     masks = {}
     for name, expert in experts.items():
@@ -24,9 +24,11 @@ def announce(trainer: Trainer) -> None:
         _say_if_empty(name, expert, masks[name], binding)
     for line in _edge_lines(binding, experts, masks):
         log.info(line)
+    if binding.graph.is_collection and binding.architecture.model.label_input:
+        log.warning("model.label_input is skipped: a held-out graph has no labels to show.")
     if batches := trainer.batches:
         shared = f", shared among {trainer.ranks.count} ranks" if trainer.ranks.count > 1 else ""
-        log.info(f"batches: {batches.count:,} per epoch, of {batches.parts:,} METIS parts{shared}")
+        log.info(f"batches: {batches}{shared}")
     if trainer.peak_memory:
         log.info("memory: about %.1f GB at the peak", trainer.peak_memory / 1e9)
 
@@ -36,9 +38,9 @@ def _say_if_empty(name: str, expert: ExpertOptions, mask: ExpertMask, binding: B
         return
     sets = binding.builder.algebra.sets(*expert.kinds)
     if any(isinstance(nodes, Label) and not binding.builder.size(key) for key, nodes in sets.items()):
-        cause = "the labels are not one class for each node, so there are no label supernodes"
+        cause = "the labels are not one class for each node of one graph, so there are no label supernodes"
     else:
-        cause = f"its mask is empty on {binding.graph.name}"
+        cause = f"its mask is empty on {'a sample of ' if binding.graph.is_collection else ''}{binding.graph.name}"
     if not any(mask.entries):
         log.warning(f"The expert '{name}' ({expert.written_mask}) is skipped: {cause}.")
         return
@@ -84,4 +86,4 @@ def _how_to_use(binding: Binding, experts: dict[str, ExpertOptions]) -> str:
         score = "" if expert.score.by in ("dot", "additive") else "score: additive, "
         setting = f"model.experts.{name}={{{score}terms: [{terms}]}}"
         return f"To use them, add --set {shlex.quote(setting)}"
-    return "It has no expert on the edges. To use them, take a model that has one, such as m3dphormer."
+    return "It has no expert on the edges. To use them, take a model that has one: see `unimask list`."

@@ -14,7 +14,10 @@ from unimask.training.files import write
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+REASON = "reason"
+"""The column that says why a row of the user's table has no prediction."""
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_TABLE_NAMES = ("nodes", "edges", "graphs")
 # What a spreadsheet would run. Plain signed numbers, such as the class -1 or the targets -1.5;2, are no formula.
 _NUMBER = r"[-+]?\d+(\.\d+)?(e[-+]\d+)?"
 _FORMULA = re.compile(rf"(?!{_NUMBER}(;{_NUMBER})*\Z)(\s*[-+=@]|[\t\r])")
@@ -23,7 +26,7 @@ _FORMULA = re.compile(rf"(?!{_NUMBER}(;{_NUMBER})*\Z)(\s*[-+=@]|[\t\r])")
 def prediction_table(
     graph: Graph, task: Task, outputs: Tensor, embeddings: Tensor | None = None, split: list[str] | None = None
 ) -> "DataFrame":
-    """A row per node, in the order in which the user gave them."""
+    """A row per node or graph, in the order in which the user gave them."""
     import pandas as pd
 
     if not outputs.isfinite().all():
@@ -34,11 +37,16 @@ def prediction_table(
     if split is not None:
         last.insert(0, "split", split)
     headings = list(graph.outputs)
-    if not {*first.columns, *last.columns}.isdisjoint(headings):
+    if not {*first.columns, *last.columns, *([REASON] if graph.unread else [])}.isdisjoint(headings):
         word = "predicted" if graph.label_type == "number" else "p"
         headings = [f"{word}({name})" for name in headings]
     table = pd.concat([first, pd.DataFrame(values.numpy(), columns=headings), last], axis=1)
-    return table if graph.rows is None else table.iloc[graph.rows.argsort()].reset_index(drop=True)
+    if graph.rows is not None:
+        table.index = pd.Index(graph.rows.numpy())
+    if graph.unread:
+        unread = pd.DataFrame(graph.unread, columns=["row", "id", REASON]).set_index("row")
+        table = pd.concat([table, unread])
+    return table.sort_index().reset_index(drop=True)
 
 
 def check_destination(path: Path, *sources: DataOptions) -> None:
@@ -47,8 +55,10 @@ def check_destination(path: Path, *sources: DataOptions) -> None:
         raise InputError(f"{path}: predictions go to a file whose name ends in .csv or .tsv.")
     for data in sources:
         tables = [Path(table) for table in (data.edges, data.nodes) if table]
-        if data.path and (path.stem.lower() in ("nodes", "edges") or path.name in [table.name for table in tables]):
+        if data.path and (path.stem.lower() in _TABLE_NAMES or path.name in [table.name for table in tables]):
             tables.append(Path(data.path, path.name))
+        if data.path:
+            tables.append(Path(data.path))  # such as a table of molecules
         if any(path.resolve() == table.resolve() for table in tables):
             raise InputError(f"{path}: is a table of the graph, and would be lost. Give --out another name.")
 
@@ -59,9 +69,9 @@ def as_text(cell: str) -> str:
 
 
 def write_table(table: "DataFrame", path: Path) -> None:
-    safe = table.assign(id=table["id"].map(as_text))
-    if table["prediction"].dtype.kind not in "biuf":
-        safe["prediction"] = table["prediction"].map(as_text)
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = table[name].map(as_text, na_action="ignore")
     headings = [as_text(name) for name in table.columns]
     # With CRLF as the line ending, the writer quotes the cells that hold either character.
     write(path, safe.to_csv(sep=_SEPARATORS[path.suffix.lower()], header=headings, index=False, lineterminator="\r\n"))

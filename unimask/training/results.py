@@ -95,7 +95,7 @@ def summary(config: Config, graph: Graph, runs: list[SeedResult], curves: list[l
     splits = list(dict.fromkeys(run.split for run in runs))
     names = {"metrics": runs[0].metrics if runs else (), "baselines": runs[0].baselines if runs else ()}
     return {
-        "task": config.data.task or "node",
+        "task": config.data.task or graph.level,
         "label_type": graph.label_type,
         "metric": graph.metric,
         "split": f"{len(splits)} splits from {splits[0]}" if len(splits) > 1 else next(iter(splits), None),

@@ -183,6 +183,6 @@ def _test_scores(trainer: Trainer) -> dict[str, Any]:
     metrics = Metric.for_labels(graph.label_type) | {graph.metric: trainer.metric}
     scores = {name: metric.score(predictions, labels) for name, metric in metrics.items()}
     if scores[graph.metric] is None:
-        log.warning(f"seed {trainer.seed}: the test nodes' labels do not vary, so their {graph.metric} is undefined.")
+        log.warning(f"seed {trainer.seed}: the test labels do not vary, so their {graph.metric} is undefined.")
     by_class = per_class(predictions, labels, graph.classes) if graph.classes else {}
     return {"test": scores[graph.metric], "metrics": scores, "per_class": by_class}

@@ -17,7 +17,7 @@ from unimask.data.splits import PARTS
 from unimask.engine import release
 from unimask.errors import InputError
 from unimask.masks import partitions
-from unimask.tasks import Binding, BoundModel, Task
+from unimask.tasks import Binding, BoundModel, Task, binding_for
 from unimask.training.devices import pick_device
 from unimask.training.files import Groups
 from unimask.training.loop import Trainer
@@ -130,7 +130,7 @@ class Trained:
         overrides: Overrides = None,
         device: str | torch.device = "auto",
     ) -> "DataFrame":
-        """A row per node: `id`, `prediction`, a column for each class or target, and on request split and embedding."""
+        """A row per item: `id`, `prediction`, a column for each class or target, and on request split and embedding."""
         if out is not None:
             check_destination(Path(out), self.config.data, load_data(data, overrides, self.config.data)[1])
         device = pick_device(device, self.config.engine.backend)
@@ -139,7 +139,7 @@ class Trained:
         try:
             model = self.model(graph, device)
             with torch.no_grad(), self.maker.running(model.binding):
-                outputs = model.outputs(embeddings=embeddings)
+                outputs = model.outputs_of(model.binding.parts(), embeddings=embeddings)
             table = prediction_table(graph, model.binding.task, outputs.fused, outputs.embeddings, parts)
         finally:
             release()
@@ -151,10 +151,10 @@ class Trained:
     def _bound(self, graph: Graph, device: torch.device) -> Binding:
         config = self.config
         task = Task.unfitted(graph, config.data.task).with_fitted(self.tensors.get("task", {}))
-        bind = partial(Binding, config, graph, task, seed=self.seed, device=device)
+        bind = partial(binding_for, config, graph, task, seed=self.seed, device=device)
         if self.is_own(graph):
             return bind(labels=self.train_labels, chunk_rows=config.train.batch_nodes)
-        if config.model.label_input:
+        if config.model.label_input and not graph.is_collection:
             raise InputError(
                 f"{graph.name} is not the run's graph, and this model reads that graph's training labels "
                 "(model.label_input). Train it on this graph, or again with --set model.label_input=0."
@@ -163,7 +163,7 @@ class Trained:
         return bind(labels=None, chunk_rows=config.train.batch_nodes or CHUNK_ROWS, saved_supernodes=supernodes)
 
     def _parts(self, graph: Graph, data: Any, overrides: Overrides) -> list[str]:
-        """For each node: train, val, test, or nothing."""
+        """For each node or graph: train, val, test, or nothing."""
         if not self.is_own(graph):
             raise InputError(f"--splits: {graph.name} is not the run's graph, so it has no split. Leave this out.")
         masks = self.tensors["run"].get("split")
