@@ -8,6 +8,9 @@ from unimask.options import ByName, Options
 from unimask.tasks import LossTerm
 
 
+Term = Annotated[LossTerm, ByName]
+
+
 def _terms(given: Any) -> Any:
     """`towers: 0.7` is `towers: {by: towers, weight: 0.7}`. The built-in terms come first, and `output` is on."""
     if not isinstance(given, dict):
@@ -55,7 +58,7 @@ class TrainOptions(Options):
     """Of the factors of matrix products in training. Weights, states and sums stay float32. Only a GPU gains speed."""
     loss_on: tuple[str, ...] = Field(("real",), min_length=1)
     """The rows in the loss: `real` for the training nodes, and node sets built by label."""
-    losses: Annotated[dict[str, Annotated[LossTerm, ByName]], BeforeValidator(_terms)] = Field(
+    losses: Annotated[dict[str, Term], BeforeValidator(_terms, json_schema_input_type=dict[str, Term | float])] = Field(
         default_factory=dict, validate_default=True
     )
     """The terms of the loss by name, each with its weight. `output` has the weight 1 unless it is given another."""
