@@ -49,14 +49,14 @@ def to_pyg(graph: Graph) -> "Data":
     data.metric = graph.metric
     data.label_type = graph.label_type
     data["targets" if graph.label_type == "number" else "classes"] = list(graph.outputs)
+    if graph.sizes is not None:
+        data.batch = torch.tensor(graph.topology.batch, dtype=torch.int64)
+        data.ptr = torch.tensor([0, *graph.sizes.cumsum()])
     columns = {}
     for name, values in [*graph.columns.items(), *graph.item_columns.items()]:
         key = _attribute(name, data)
         data[key] = _as_attribute(values)
         columns[key] = name
-    if graph.sizes is not None:
-        data.batch = torch.tensor(graph.topology.batch, dtype=torch.int64)
-        data.ptr = torch.tensor([0, *graph.sizes.cumsum()])
     data.origin_ = Origin(graph, columns)
     return data
 

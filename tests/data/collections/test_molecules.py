@@ -101,6 +101,13 @@ def test_a_split_column_wins_unless_scaffolds_are_asked_for(frame):
     assert parts_by_id(load(given, options), options) == parts_by_id(load(frame))
 
 
+def test_a_column_to_split_by_survives_a_trip_through_pyg(frame):
+    options = DataOptions(split={"group": "batch"})
+    graph = load(frame.assign(batch=np.arange(len(frame)) % 10), options)
+    assert graph.targets == ("logS",)
+    assert parts_by_id(load(to_pyg(graph), options), options) == parts_by_id(graph, options)
+
+
 def test_shuffled_rows_give_the_same_collection_even_with_repeats(frame):
     twice = pd.concat([frame, frame.assign(logS=frame.logS + 1)])
     assert load(twice.sample(frac=1, random_state=1)).fingerprint == load(twice).fingerprint
@@ -108,6 +115,7 @@ def test_shuffled_rows_give_the_same_collection_even_with_repeats(frame):
 
 def test_ids_and_other_columns_are_no_labels_and_no_features(frame):
     names = [f"m{row}" for row in range(len(frame))]
+    frame = frame.assign(Remarks=np.resize(["checked", "repeat"], len(frame)), unit="mol/l")
     graph = load(frame.assign(mol_id=names, trade_name=[f"brand {row}x" for row in range(len(frame))]))
     assert (graph.ids, graph.targets, graph.x.shape[1]) == (names, ("logS",), 9)
 

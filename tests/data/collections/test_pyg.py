@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
 from unimask.data import DataOptions, load, split, to_pyg
+from unimask.data.collections.sources import is_one_collection
 from unimask.errors import InputError
 
 NO_EDGES = torch.empty(2, 0, dtype=torch.int64)
@@ -41,6 +42,13 @@ def test_taking_graphs_equals_loading_them_alone(graphs, chosen):
     assert torch.equal(taken.y, graph.y[chosen])
     assert torch.equal(taken.x, graph.x[graph.nodes_of(chosen)])
     assert taken.sizes.tolist() == alone.sizes.tolist()
+
+
+def test_a_list_is_one_collection_only_with_labels_for_graphs(graphs):
+    assert is_one_collection(graphs)
+    assert not is_one_collection([Batch.from_data_list(graphs)] * 2)
+    assert not is_one_collection([Data(x=torch.ones(3, 1), edge_index=NO_EDGES, y=torch.rand(3))] * 2)
+    assert not is_one_collection(["cora", graphs[0]])
 
 
 def test_a_dict_gives_the_split(graphs):

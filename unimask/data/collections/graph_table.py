@@ -19,6 +19,7 @@ from unimask.data.tables.table import TextTable, plain, some
 from unimask.errors import InputError
 
 EVERY_COLUMN = "all"
+REMARK_COLUMN = re.compile(r"(remark|comment|note|description)s?")
 NAME_COLUMN = re.compile(r"(.*_)?name|compound|molecule|title")
 
 
@@ -100,10 +101,15 @@ class GraphTable:
         split_like = [self._split, *like_splits(self._columns, {})]
         spared = table.find_if_there([*self.options.ignore, *split_by(table, self.options)])
         columns = [cells for cells in self._columns if cells not in split_like and cells.position not in spared]
-        return [cells for cells in columns if not cells.is_empty and not _names_rows(cells)]
+        columns = [cells for cells in columns if not cells.is_empty and not _is_id_or_remark(cells)]
+        if len(columns) == 1:  # it is meant as the label, and reading it will say if anything is wrong with it
+            return columns
+        return [
+            cells for cells in columns if len(cells.levels[1]) > 1 and not only_identifies(cells, infer_kind(cells))
+        ]
 
 
-def _names_rows(cells: Cells) -> bool:
-    if looks_like_ids(cells.name) and len(cells.levels[1]) > max(cells.table.rows // 2, 2):
-        return True
-    return only_identifies(cells, infer_kind(cells))
+def _is_id_or_remark(cells: Cells) -> bool:
+    if REMARK_COLUMN.fullmatch(plain(cells.name)):
+        return not cells.is_plain_numbers
+    return looks_like_ids(cells.name) and len(cells.levels[1]) > max(cells.table.rows // 2, 2)

@@ -21,7 +21,7 @@ from unimask.data.ordering import id_order, moves_nothing
 from unimask.data.tables.files import read_table
 from unimask.data.tables.frames import table_of_frame
 from unimask.data.tables.inputs import database
-from unimask.data.tables.table import TextTable, plain, words
+from unimask.data.tables.table import TextTable, plain, some, words
 from unimask.data.tables.workbooks import sheet_heads
 from unimask.errors import InputError
 from unimask.masks.sparse import offsets
@@ -76,8 +76,8 @@ def _read(table: TextTable, options: DataOptions, encoder: Encoder | None) -> Gr
     unread_rows = np.sort(order[molecules.atom_counts == 0]).tolist()
     unread = tuple(Unread(row, ids[row], why_unreadable(smiles[row])) for row in unread_rows)
     if not len(rows) or (not encoder and len(unread) > len(rows)):
-        problem = f"cannot be read ({unread[0].reason}), nor can {len(unread) - 1:,} more of the {table.rows:,} rows."
-        raise table.mistake(unread[0].row, smiles_column, f"{problem} Mend them, or set data.smiles.")
+        problem = f"cannot be read ({unread[0].reason}). Only {len(rows):,} of {table.rows:,} rows can."
+        raise table.mistake(unread[0].row, smiles_column, f"{problem} Mend the others, or set data.smiles.")
 
     notes = [*table.notes, f"molecules: {len(rows):,}, with ids in '{table.names[table.id_column]}'"]
     notes += _on_unread(table, unread, smiles)
@@ -128,8 +128,9 @@ def _smiles_column(table: TextTable, options: DataOptions, encoder: Encoder | No
         raise InputError(f"{table.place}: has both {names}. Name the column to read in data.smiles.")
     if not found:
         raise InputError(
-            f"{table.place}: one table is not a graph, unless it holds molecules. Call their column smiles, or name it "
-            "in data.smiles. Else give a folder that holds nodes.csv and edges.csv, a GraphML, GML or .npz file, "
+            f"{table.place}: one table is not a graph, unless it holds molecules. Its header is {some(table.names)}. "
+            "Call the molecules' column smiles, or name it in data.smiles. "
+            "Else give a folder that holds nodes.csv and edges.csv, a GraphML, GML or .npz file, "
             "a YAML file whose data: section names both tables, or pandas frames as (nodes, edges)."
         )
     return found[0]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from unimask.data.collections import npz, pyg, tu
@@ -54,6 +55,18 @@ def _from_path(path: Path, options: DataOptions, encoder: Encoder | None, seeds:
 def is_batch(data: Any) -> bool:
     """A plain `Data` may have a column called `batch`, such as a cell's batch in an experiment."""
     return isinstance(getattr(data, "batch", None), torch.Tensor) and "ptr" in data
+
+
+def is_one_collection(sources: Any) -> bool:
+    """Where a list may also mean several data sets: whether it holds `Data` with one row of labels each."""
+    if not isinstance(sources, list | tuple) or not all(map(_is_data, sources)):
+        return False
+    labelled = [data for data in sources if data.y is not None]
+    return not any(map(is_batch, labelled)) and not all(map(_has_node_labels, labelled))
+
+
+def _has_node_labels(data: Any) -> bool:
+    return np.shape(data.y)[:1] == (data.num_nodes,)
 
 
 def is_list_of_graphs(source: Any) -> bool:
