@@ -13,7 +13,27 @@ model:
       terms: [kind_scale]
       then: [dropout, add, norm]
 train: {lr: 1e-3}
+tasks:
+  graph:
+    encodings:
+      walk: null
+      laplacian: {count: 8, flip: true, encoder: [linear(0.25), relu, linear(0.25)]}
+    model:
+      heads: 4
+      dropout: 0.1
+      experts:
+        local:  # GatedGCN
+          score: gate
+          values: linear
+          pair: [{plus: [linear]}]
+          message: []
+          update: [norm, relu, dropout, add]
+          then: [{plus: [linear]}, norm, relu, dropout, add, norm]
+        global: {terms: [kind_scale, edge_scale], attention_dropout: 0.1}
+      pool: mean
+    differs: [A pair of two kinds counts once, The encoder of eigenvectors does not see their eigenvalues]
 presets:  # from `python benchmarks/results.py tune`
+  zinc: null  # GraphGPS's does not hold
   cora:
     model: {dropout: 0.6, layers: 3, attention_dropout: 0}
     train: {lr: 0.00121, weight_decay: 5e-5}

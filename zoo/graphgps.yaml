@@ -36,7 +36,7 @@ tasks:
       head: [linear(0.5), relu, linear(0.25), relu]
     train: {lr: 1e-3, weight_decay: 1e-5, clip: 1, epochs: 100, patience: 30, warmup: 5, schedule: cosine}
     differs: []
-differs: [On nodes the encodings are appended to the features and have no encoder of their own, On nodes their signs are not flipped]
+differs: [The encodings are appended to the features and have no encoder of their own, Their signs are not flipped]
 presets:
   zinc:  # the authors' setting
     categories.width: 36

@@ -187,10 +187,11 @@ def test_a_module_of_ones_own_gets_batches_with_integer_categories_and_no_labels
         def __init__(self, in_features, out_features):
             super().__init__()
             self.kinds = nn.Embedding(3, out_features)
+            self.bias = nn.Parameter(torch.zeros(1))
 
         def forward(self, data):
             assert data.y.isnan().all()
-            return global_add_pool(self.kinds(data.x[:, 0]), data.batch)
+            return global_add_pool(self.kinds(data.x[:, 0]), data.batch) + self.bias
 
     config = load_config("gcn", None, {"train": {"epochs": 40, "lr": 0.1, "batch_graphs": 12}}).config
     result = train(config, load(parts()), range(1), torch.device("cpu"), module=Counter)

@@ -47,7 +47,7 @@ def lineage(config: str | Path | Mapping[str, Any]) -> list[File]:
         parent = next((edit for edit in edits if edit.key[0] == "extends"), None)
         if not read and path and not any(edit.key == ("name",) for edit in edits):
             edits.append(Edit(("name",), path.stem, place))
-        read.append((place, [e for e in edits if e is not parent and not (read and e.key[0] in NOT_INHERITED)]))
+        read.append((place, [e for e in edits if e is not parent and (not read or _is_inherited(e))]))
         if parent is None or parent.value is None:
             break
         path = _parent(parent, path, paths)
@@ -59,6 +59,11 @@ def lineage(config: str | Path | Mapping[str, Any]) -> list[File]:
         files.append(File(place))
         files[-1].edits = take_variants(edits, files)
     return files
+
+
+def _is_inherited(edit: Edit) -> bool:
+    key = edit.key[2:] if edit.key[0] in VARIANTS else edit.key
+    return not key or key[0] not in NOT_INHERITED
 
 
 def _parent(edit: Edit, child: Path | None, children: list[Path]) -> Path:

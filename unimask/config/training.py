@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 from unimask.options import ByName, Options
 from unimask.tasks import LossTerm
 
-
 Term = Annotated[LossTerm, ByName]
 
 

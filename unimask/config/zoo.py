@@ -43,7 +43,16 @@ def describe_zoo() -> list[dict[str, Any]]:
             "config": name,
             "name": file.get("name", name),
             "about": file.get("about", ""),
-            "differs": file.get("differs", []),
+            "differs": _differences(file),
         }
         for name, file in files.items()
     ]
+
+
+def _differences(file: dict[str, Any]) -> list[str]:
+    """Each with its task, where the tasks have their own."""
+    by_task = {task: section["differs"] for task, section in file.get("tasks", {}).items() if "differs" in section}
+    if not by_task:
+        return file.get("differs", [])
+    by_task = {"node": file.get("differs", [])} | by_task
+    return [f"On {task}s: {line}" for task, lines in by_task.items() for line in lines]

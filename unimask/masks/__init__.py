@@ -5,6 +5,7 @@ from unimask.masks.algebra import Algebra
 from unimask.masks.attributed import UNLABELLED, AttributedGraph
 from unimask.masks.builder import Builder
 from unimask.masks.compiler import DEFINITIONS
+from unimask.masks.copies import Copies
 from unimask.masks.encodings import Encoding, MaskEncoding
 from unimask.masks.functions import MaskArgument, MaskFunction, Scope, SetName
 from unimask.masks.mask import Mask
@@ -23,6 +24,7 @@ __all__ = [
     "AttributedGraph",
     "Builder",
     "Column",
+    "Copies",
     "Encoding",
     "Groups",
     "Hops",

@@ -32,7 +32,8 @@ class Algebra:
             "hub": Learned(count=1),
             "graph": WholeGraph(),
         }
-        self.nodes = self.declared | {name: nodes for name, nodes in implicit.items() if name not in self.declared}
+        sets = self.declared | {name: nodes for name, nodes in implicit.items() if name not in self.declared}
+        self.nodes = {name: nodes.among(sets) for name, nodes in sets.items()}
         self._compiler = Compiler(self.nodes, self.masks)
         self._dependencies: dict[Hashable, Dependencies] = {}
         for name in self.masks:

@@ -1,7 +1,7 @@
 """Sets of supernodes: how many there are, who belongs to each, and how their rows start."""
 
-from collections.abc import Callable
-from typing import ClassVar, Literal
+from collections.abc import Callable, Mapping
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -38,6 +38,10 @@ class NodeSet(Component):
     def sizes(self, graph: AttributedGraph) -> np.ndarray | None:
         """The number of supernodes in each graph, if it is known without building the members."""
         return None
+
+    def among(self, sets: "Mapping[str, NodeSet]") -> Self:
+        """This set, knowing the others of its config. One that is made from another looks it up here."""
+        return self
 
     def features(self, graph: AttributedGraph, members: Callable[[], csr_array], x: Tensor) -> Tensor:
         """The features from which each supernode starts."""

@@ -13,6 +13,7 @@ from unimask.masks import partitions, sparse
 from unimask.masks.algebra import Algebra
 from unimask.masks.attributed import AttributedGraph
 from unimask.masks.builder import Builder, Known
+from unimask.masks.copies import Copies
 from unimask.masks.encodings import Encoding, MaskEncoding
 from unimask.masks.nodesets import Metis, NodeSet, Rings
 from unimask.masks.topology import place_in_graph
@@ -125,7 +126,7 @@ class Prepared:
             origins.PACKAGE_DIGEST_AT_IMPORT,
             partitions.partitioner(),
             self.seed if any(self.algebra.dependencies(term).on_seed for term in terms) else None,
-            [(name, nodes.written()) for name, nodes in sets.items()],
+            [(name, nodes.identity) for name, nodes in sets.items()],
             [(encoding.by, encoding.count) for encoding in self.encodings],
             expressions,
             self.algebra.masks,
@@ -150,4 +151,4 @@ def _moved(pieces: list[Arrays], key: str) -> np.ndarray:
 
 
 def _is_costly(nodes: NodeSet) -> bool:
-    return isinstance(nodes, Metis | Rings) or not (nodes.takes_batches or nodes.reads_labels)
+    return isinstance(nodes, Metis | Rings | Copies) or not (nodes.takes_batches or nodes.reads_labels)
