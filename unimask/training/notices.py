@@ -5,7 +5,7 @@ import shlex
 
 from unimask.data import Graph
 from unimask.errors import at
-from unimask.masks import REAL, Label
+from unimask.masks import REAL, Label, Pairs
 from unimask.nn.expert_masks import ExpertMask, reads_edges
 from unimask.nn.options import ExpertOptions
 from unimask.tasks import Binding
@@ -57,7 +57,7 @@ def _edge_lines(binding: Binding, experts: dict[str, ExpertOptions], masks: dict
     if weighing := [name for name, mask in masks.items() if mask.is_weighted]:
         what = "repeated edges count by their number" if graph.edge_weight is None else "the weights count"
         lines.append(f"edges: {what} in the experts {', '.join(weighing)}")
-    if reading := [name for name, expert in experts.items() if expert.reads_edge_features]:
+    if reading := [name for name, expert in experts.items() if _reads_edge_columns(expert, binding)]:
         return (
             [*lines, f"edge columns used: {', '.join(names)}, by the experts {', '.join(reading)}"] if names else lines
         )
@@ -66,6 +66,12 @@ def _edge_lines(binding: Binding, experts: dict[str, ExpertOptions], masks: dict
     if names:
         lines.append(f"edge columns NOT used by this model: {', '.join(names)}. {_how_to_use(binding, experts)}")
     return lines
+
+
+def _reads_edge_columns(expert: ExpertOptions, binding: Binding) -> bool:
+    """A pair starts from its edge's columns."""
+    sets = binding.builder.algebra.sets(*expert.kinds)
+    return expert.reads_edge_features or any(isinstance(nodes, Pairs) for nodes in sets.values())
 
 
 def _edge_columns(graph: Graph) -> list[str]:
