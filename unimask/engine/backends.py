@@ -16,7 +16,7 @@ from unimask.errors import InputError, suggest
 
 BACKENDS = get_args(Backend)
 PACKAGES = {"cpu": "cpu", "cuda": "cuda"}  # by type of device, the package in `engine/` that has its kernels
-MODULES = {"cpu": ("attention", "rowwise", "pairwise"), "cuda": ("attention", "rowwise")}  # of each package
+MODULES = {"cpu": ("attention", "rowwise", "pairwise", "maps"), "cuda": ("attention", "rowwise")}  # of each package
 NARROW = (torch.bfloat16, torch.float16)
 
 log = logging.getLogger("unimask")
@@ -28,6 +28,7 @@ class Fused(NamedTuple):
     attention: Any
     rowwise: Any
     pairwise: Any = None  # where a device has none, torch serves
+    maps: Any = None
 
     @classmethod
     def of(cls, package: str) -> "Fused":

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from unimask.engine.attention import attend_region
-from unimask.engine.backends import fused_for, torch_only
+from unimask.engine.backends import NARROW, fused_for, torch_only
+from unimask.engine.chained_maps import ChainedMaps
 from unimask.engine.memory import fresh
 from unimask.engine.operands import Activation, Operands, Rule
 from unimask.engine.patterns import Listed
@@ -138,4 +139,13 @@ def take(x: States, rows: Selection) -> Tensor:
 
 
 def linear(x: States, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return Source(x).map(None, weight, bias)
+    """x @ weight.T + bias, for an x that no other map reads."""
+    if isinstance(x, SparseRows) or not can_chain(x):
+        return Source(x).map(None, weight, bias)
+    return offer(ChainedMaps.apply(x, weight, bias), partial(product, x, weight, bias))
+
+
+def can_chain(x: Tensor) -> bool:
+    """Whether `ChainedMaps` may take x."""
+    device = x.device
+    return fused_for(device) is not None and not (x.dtype in NARROW or narrow.get() or autocasting(device))

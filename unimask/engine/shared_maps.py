@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unimask.engine.memory import fresh
 from unimask.engine.precision import narrow_product
+from unimask.engine.products import map_gradients, multiply
 from unimask.engine.rows import Selection
 from unimask.engine.rowwise import add_rows
 from unimask.engine.transforms import beyond_kernels
@@ -30,18 +31,19 @@ class SharedGradient:
         if buffer is None:
             buffer = self.passes[backward_pass] = fresh(d_y, *self.shape)
             if (rows is None or rows.whole) and weight is not None:
-                torch.mm(d_y, weight, out=buffer)
+                multiply(d_y, weight, out=buffer)
                 return
             buffer.zero_()
         span = slice(None) if rows is None else rows.span
         if weight is not None and span:
-            buffer[span].addmm_(d_y, weight)
+            target = buffer[span]
+            multiply(d_y, weight, start=target, out=target)
         elif rows is None:
             buffer += d_y
         elif weight is None:
             add_rows(buffer, rows, d_y)
         else:
-            add_rows(buffer, rows, torch.mm(d_y, weight, out=fresh(d_y, len(d_y), self.shape[1])))
+            add_rows(buffer, rows, multiply(d_y, weight, out=fresh(d_y, len(d_y), self.shape[1])))
 
     def add_differentiably(self, rows: Selection | None, d_x: Tensor) -> None:
         backward_pass = torch._C._current_graph_task_id()
@@ -72,8 +74,7 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if _rounded(x, weight):
         y = narrow_product(x, weight.T)
         return y if bias is None else y.add_(bias)
-    y = fresh(x, x.shape[0], weight.shape[0])
-    return torch.mm(x, weight.T, out=y) if bias is None else torch.addmm(bias, x, weight.T, out=y)
+    return multiply(x, weight.T, start=bias, out=fresh(x, x.shape[0], weight.shape[0]))
 
 
 class SharedMap(torch.autograd.Function):
@@ -119,6 +120,6 @@ class SharedMap(torch.autograd.Function):
             if needs_x:
                 gradient.add(rows, d_y, weight)
             if needs_weight:
-                d_weight = d_y.T @ x
+                return None, *map_gradients(x, d_y, of_bias=needs_bias), None, None
         d_bias = d_y.sum(0) if needs_bias else None
         return None, d_weight, d_bias, None, None

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from unimask.engine.linear import Source, SparseRows, States, dense, linear
+from unimask.engine.chained_maps import ChainedMaps
+from unimask.engine.linear import Source, SparseRows, States, can_chain, dense, linear
 from unimask.engine.rows import Selection
 from unimask.engine.rowwise import activate, normalise
 from unimask.errors import InputError
@@ -206,6 +207,7 @@ class Chain(nn.ModuleList):
         super().__init__(links)
         self.input_width = width
         self.width = self.links[-1].width if len(self) else width
+        self._runs = _runs(self.links)
 
     @property
     def links(self) -> list[Link]:
@@ -213,8 +215,14 @@ class Chain(nn.ModuleList):
 
     def forward(self, x: States, around: Around) -> States:
         inner = around if around.last_residual else replace(around, last_residual=True)
-        for number, link in enumerate(self, 1):
-            x = link(x, around if number == len(self) else inner)
+        links = self.links
+        for run in self._runs:
+            if _is_perceptron(links[run], x):
+                first, _, second = links[run]
+                x = ChainedMaps.apply(x, first.weight, first.bias, second.weight, second.bias)
+                continue
+            for link in links[run]:
+                x = link(x, around if link is links[-1] else inner)
         return x
 
     def last_residual(self) -> nn.Linear | None:
@@ -240,6 +248,31 @@ class Chain(nn.ModuleList):
 
     def __repr__(self) -> str:
         return f"[{', '.join(link.text for link in self.links)}]"
+
+
+def _runs(links: list[Link]) -> list[slice]:
+    """The links one by one, but a `Linear`, an `Activate` and a `Linear` together."""
+    runs = []
+    start = 0
+    while start < len(links):
+        kinds = [type(link) for link in links[start : start + 3]]
+        end = start + (3 if kinds == [Linear, Activate, Linear] else 1)
+        runs.append(slice(start, end))
+        start = end
+    return runs
+
+
+def _is_perceptron(run: list[Link], x: States) -> bool:
+    """Whether these links are two maps around a ReLU, which the engine can take in one step."""
+    if len(run) == 1 or isinstance(x, SparseRows):
+        return False
+    bend = run[1]
+    only_relu = bend.slopes == (1, 0) and bend.adds == "none" and not (bend.training and bend.rate)
+    return only_relu and can_chain(x) and not any(_has_hooks(link) for link in run)
+
+
+def _has_hooks(link: Link) -> bool:
+    return bool(link._forward_hooks or link._forward_pre_hooks or link._backward_hooks or link._backward_pre_hooks)
 
 
 class Branch(Link):

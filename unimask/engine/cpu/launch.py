@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import torch
@@ -39,7 +39,14 @@ def entry(words):
         body(task, {})
         task = claim(words)
 """
+STRIDED = (tuple, (torch.float32,), "int64", "int64")
 inline: Callable[..., Any] = numba.njit(inline="always")
+
+
+class Strided(NamedTuple):
+    """A float32 matrix whose width is not compiled in. A kernel gets (its numbers, row step, column step)."""
+
+    matrix: Tensor
 
 
 class Kernel:
@@ -92,14 +99,20 @@ def _pack(values: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
     shapes: list[Any] = [type(values)]
     for value in values:
         kind = type(value)
-        if value is None:
+        if kind is int or kind is bool:
+            words.append(value)
+            shapes.append("int64")
+        elif value is None:
             shapes.append(None)
+        elif kind is Strided:
+            words += value.matrix.data_ptr(), 0, *value.matrix.stride()
+            shapes.append(STRIDED)
         elif issubclass(kind, Tensor):
             words += value.data_ptr(), value.stride(0)
             shapes.append((value.dtype, *value.shape[1:]))
-        elif kind in (int, bool, float):
-            words.append(_bits(value) if kind is float else value)
-            shapes.append("float64" if kind is float else "int64")
+        elif kind is float:
+            words.append(_bits(value))
+            shapes.append("float64")
         else:
             shapes.append(_pack(value, words) if isinstance(value, tuple) else value)
     return tuple(shapes)
