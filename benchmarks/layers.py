@@ -14,8 +14,9 @@ from torch_geometric import nn as pyg
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import to_dense_batch
 
+from unimask import build_backbone
 from unimask.masks import Topology, paths
-from unimask.nn import MaskAttention
+from unimask.nn import Backbone, MaskAttention
 
 WIDTH = 64
 HEADS = 4
@@ -41,9 +42,24 @@ def ours(**options):
     return lambda: MaskAttention(WIDTH, **options)
 
 
+def whole_layer(expert, block, edge_features=0):
+    """One layer as a config, with the maps that PyG's has around its messages."""
+    model = {"width": WIDTH, "layers": 1, "input": [], "experts": {"local": expert}, "block": block, "head": []}
+    return lambda: build_backbone({"model": model}, WIDTH, edge_features)
+
+
+def sage(aggregation):
+    """Ours has one more bias."""
+    expert = {"mask": "E", "score": aggregation, "values": "input"}
+    layer = whole_layer(expert, ["mix", "linear", {"plus": ["linear"]}])
+    return lambda: pyg.SAGEConv(WIDTH, WIDTH, aggr=aggregation), layer, False
+
+
 def transformer(**options):
     return lambda: pyg.TransformerConv(WIDTH, WIDTH // HEADS, HEADS, root_weight=False, **options)
 
+
+GINE = {"mask": "E", "score": "sum", "values": "input", "message": [{"plus": []}, "relu"]}
 
 # Each has the same weights as its peer: (PyG's, ours, whether they take edge features).
 CASES = {
@@ -54,9 +70,16 @@ CASES = {
     "max": (lambda: pyg.SimpleConv("max"), ours(mask="E", score="max", values="input"), False),
     "GINE's message": (
         lambda: pyg.GINEConv(nn.Identity(), eps=-1),
-        ours(mask="E", score="sum", values="input", edge_features=WIDTH, message=[{"plus": []}, "relu"]),
+        ours(edge_features=WIDTH, **GINE),
         True,
     ),
+    "GINE with its MLP": (
+        lambda: pyg.GINEConv(nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))),
+        whole_layer(GINE, ["mix", {"plus": []}, "linear", "relu", "linear"], edge_features=WIDTH),
+        True,
+    ),
+    "SAGE, sum": sage("sum"),
+    "SAGE, max": sage("max"),
     "GATv2": (
         lambda: pyg.GATv2Conv(WIDTH, WIDTH // HEADS, HEADS),
         ours(mask="A", score="pair", pair=["leaky_relu(0.2)"], values="keys"),
@@ -92,11 +115,12 @@ def molecule_batches(path, count=40, size=128):
 
 def step(build, has_edges, batches):
     layers = nn.ModuleList(build() for _ in range(LAYERS))
+    weights = list(layers.parameters())
     turns = cycle(batches)
 
     def apply(layer, h, batch):
         edge_attr = [batch.edge_attr] if has_edges else []
-        if isinstance(layer, MaskAttention):
+        if isinstance(layer, Backbone):
             return layer(h, batch.edge_index, *edge_attr, batch=batch.batch)
         return layer(h, batch) if isinstance(layer, DenseWithDistances) else layer(h, batch.edge_index, *edge_attr)
 
@@ -105,7 +129,7 @@ def step(build, has_edges, batches):
         h = batch.x
         for layer in layers:
             h = apply(layer, h, batch)
-        torch.autograd.grad(h, [batch.x, batch.edge_attr, *layers.parameters()], batch.x, allow_unused=True)
+        torch.autograd.grad(h, [batch.x, batch.edge_attr, *weights], batch.x, allow_unused=True)
 
     return work
 

@@ -98,6 +98,21 @@ def test_aggregate(back_end, reduce, relu, extras):
 
 
 @everywhere
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_aggregate_reads_entries_in_any_order(back_end, reduce):
+    @given(masks())
+    def check(mask):
+        pattern, mask = listed(mask, back_end.device)
+        v = numbers(mask.shape[1], 16, device=mask.device)
+        entry = numbers(pattern.listed_entries, 16, device=mask.device)
+        order = torch.randperm(len(entry), device=mask.device)
+        got = aggregate(pattern, v, entry=entry, order=order, relu=True, reduce=reduce)
+        assert_same(got, dense_aggregate(mask, v, entry[order], relu=True, reduce=reduce), [v, entry])
+
+    check()
+
+
+@everywhere
 @pytest.mark.parametrize("with_entry", [False, True])
 def test_additive_scores(back_end, with_entry):
     @given(masks(), st.booleans(), st.sampled_from([0.2, 0.0, 1.5]))

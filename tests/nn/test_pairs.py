@@ -6,10 +6,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch_geometric.data import Data
 from torch_geometric.utils import from_networkx, to_dense_adj
 
 import unimask
 from tests import small
+from unimask.engine import using_backend
 from unimask.errors import InputError
 from unimask.nn import MaskAttention, expert_masks, pair_list
 
@@ -82,6 +84,65 @@ def test_fused_chains_equal_the_chains_themselves(options, monkeypatch):
     fused = attention(X, EDGES, EDGE_ATTR)
     monkeypatch.setattr(pair_list, "_as_simple", lambda chain: None)
     small.assert_same(fused, attention(X, EDGES, EDGE_ATTR), [X, EDGE_ATTR, *attention.parameters()])
+
+
+@pytest.mark.parametrize("mask", ["E", "A - I", "A", "I"])
+@pytest.mark.parametrize("stored", ["shuffled", "one way", "repeated", "as many as entries", "none"])
+def test_each_entry_reads_the_mean_features_of_its_edge(stored, mask):
+    order = torch.randperm(EDGES.shape[1], generator=torch.Generator().manual_seed(1))
+    edges = {
+        "shuffled": EDGES[:, order],
+        "one way": EDGES[:, EDGES[0] < EDGES[1]],
+        "repeated": EDGES[:, torch.cat([order, order[:5]])],
+        "as many as entries": torch.tensor([[0, 2], [1, 2]]),  # under A - I, one edge serves twice and the loop never
+        "none": EDGES[:, :0],
+    }[stored]
+    edge_attr = torch.randn(edges.shape[1], 16, generator=torch.Generator().manual_seed(2)).requires_grad_()
+    where = edges[1], edges[0]
+    counts = torch.zeros(N, N).index_put(where, torch.tensor(1.0), accumulate=True)[..., None]
+    means = torch.zeros(N, N, 16).index_put(where, edge_attr, accumulate=True) / counts.clamp(min=1)
+    means = means.where(counts > 0, means.transpose(0, 1))
+    allowed = unimask.build_mask(mask, Data(edge_index=edges, num_nodes=N)).to_dense()[..., None]
+
+    messages = layer(mask=mask, score="max", values="input", edge_features=16, message=[{"plus": []}])
+    expected = (X + means).where(allowed, -1e9).amax(1) * allowed.any(1)
+    biased = layer(mask=mask, edge_features=16)
+    scores = dots(biased.expert) + biased.expert.terms["edge"].map(means)
+    expected = expected + summed(biased.expert, scores.masked_fill(~allowed, -1e9).softmax(1) * allowed)
+    got = messages(X, edges, edge_attr) + biased(X, edges, edge_attr)
+    if stored == "none":
+        torch.testing.assert_close(got, expected)
+    else:
+        small.assert_same(got, expected, [X, edge_attr])
+
+
+@pytest.mark.parametrize("values", ["input", "linear"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_shortcuts_for_sums_and_perceptrons_equal_the_torch_back_end(values, weighted):
+    model = {
+        "width": 16,
+        "layers": 2,
+        "input": [],
+        "dropout": 0,
+        "score": "sum",
+        "values": values,
+        "experts": {"self": "I", "local": "A", "others": "A - I"} if weighted else {"self": "I", "local": "A"},
+        "router": "sum",
+        "block": ["mix", "linear", "relu", "linear", "relu", "linear", {"skip": ["ffn"]}],
+    }
+    net = unimask.build_backbone({"model": model}, 16, seed=0)
+    edge_weight = EDGE_ATTR[:, 0].detach().abs() if weighted else None
+    with using_backend("torch"):
+        expected = net(X, EDGES, edge_weight=edge_weight)
+    small.assert_same(net(X, EDGES, edge_weight=edge_weight), expected, [X, *net.parameters()])
+
+
+def test_a_hook_inside_a_perceptron_is_called():
+    net = unimask.build_backbone("gcn", 16, overrides={"model": {"width": 16, "dropout": 0, "input": ["ffn"]}})
+    widths = []
+    net.towers["main"].input[1].register_forward_hook(lambda link, given, result: widths.append(result.shape[1]))
+    net(X, EDGES)
+    assert widths == [32]
 
 
 def test_a_message_as_mask_steps_on_a_set_of_pairs_equals_the_fused_one():

@@ -52,25 +52,28 @@ def aggregate(
     relu: bool = False,
     reduce: Reduce = "sum",
     weight: Tensor | None = None,
+    order: Tensor | None = None,
 ) -> Tensor:
     """Each row's sum, or its max or min by channel, of weight[e] * f(v[column] + entry[e]). f is ReLU or nothing.
 
     v is [columns, width], entry [entries, width], weight [entries] and the result [rows, width]. A row without
-    entries gives 0. Entries that tie for a max or a min share its gradient equally.
+    entries gives 0. Entries that tie for a max or a min share its gradient equally. With `order`, which must be a
+    permutation, entry[order[e]] stands for entry[e].
     """
     if reduce not in get_args(Reduce):
         raise InputError(f"unknown reduction '{reduce}'. {suggest(str(reduce), get_args(Reduce))}")
     _require_shape("v", v, pattern.shape[1], v.shape[-1])
     _require_shape("entry", entry, pattern.listed_entries, v.shape[-1])
     _require_shape("weight", weight, pattern.listed_entries)
-    return _back_end(pattern, v, entry, weight).aggregate(pattern, v, entry, weight, relu=relu, reduce=reduce)
+    _require_shape("order", order, pattern.listed_entries)
+    return _back_end(pattern, v, entry, weight).aggregate(pattern, v, entry, weight, order, relu=relu, reduce=reduce)
 
 
 @uncompiled
 def additive_scores(
     pattern: Listed, q: Tensor, k: Tensor, a: Tensor, *, slope: float, entry: Tensor | None = None
 ) -> Tensor:
-    """GATv2's score: for each entry and head, a . leaky_relu(q[u] + k[v] + entry[e]).
+    """A score with a hidden layer: for each entry and head, a . leaky_relu(q[u] + k[v] + entry[e]).
 
     q is [rows, heads, dim], k [columns, heads, dim], a [heads, dim], entry [entries, heads, dim] and the result
     [entries, heads].
@@ -91,6 +94,11 @@ def by_entry(pattern: Listed) -> Listed:
     start = pattern.matrix.indptr
     columns = np.arange(count, dtype=start.dtype)
     return Listed(csr_array((np.ones(count, bool), columns, start), (pattern.shape[0], count)), pattern.device)
+
+
+def has_kernels(pattern: Listed, x: Tensor) -> bool:
+    """Whether these operations are fused for such an x, so that they hold no vector for each entry."""
+    return _back_end(pattern, x) is not plain
 
 
 def _back_end(pattern: Listed, x: Tensor, *others: Tensor | None) -> Any:

@@ -59,6 +59,15 @@ class Listed:
         return self.matrix.nnz
 
     @cached_property
+    def is_identity(self) -> bool:
+        """Whether it is square, and each row reads its own column alone."""
+        count = self.listed_entries
+        if self.shape != (count, count):
+            return False
+        numbers = np.arange(count + 1)
+        return np.array_equal(self.matrix.indptr, numbers) and np.array_equal(self.matrix.indices, numbers[:-1])
+
+    @cached_property
     def by_row(self) -> Direction:
         return _direction(self.matrix.indptr, self.matrix.indices, self.device)
 

@@ -55,8 +55,8 @@ def mix(
     first = pieces[0]
     if owners is None:
         owners = range(len(pieces))
-    if len(pieces) == 1 and gates is None and (rows is None or rows[0].whole):
-        return first
+    if gates is None and (rows is None or all(r.whole for r in rows)) and (len(pieces) == 1 or _is_small(first)):
+        return sum(pieces[1:], first)
     count = rows[0].of if rows else first.shape[0]
     if gates is not None and (gates.dim() != 2 or gates.shape[0] != count or gates.shape[1] <= max(owners)):
         raise InputError(
@@ -69,6 +69,11 @@ def mix(
     if not rows:
         return plain.mix(pieces, gates, owners, places=[None] * len(pieces))
     return plain.mix(pieces, gates, owners, places=[None if r.whole else r.inverse for r in rows])
+
+
+def _is_small(x: Tensor) -> bool:
+    """Whether torch's own operation is done before a kernel has been launched."""
+    return x.is_cpu and x.numel() < 1 << 17
 
 
 def _every_row(count: int, device: torch.device) -> Tensor:

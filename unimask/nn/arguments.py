@@ -59,8 +59,8 @@ def checked_topology(edge_index: Tensor, nodes: int, batch: Tensor | None, edge_
     if not (_is_whole(edge_index) and edge_index.dim() == 2 and len(edge_index) == 2):
         raise InputError(f"edge_index: is {_described(edge_index)}. Give whole numbers of shape [2, edges].")
     edges = _copy(edge_index, np.int64)
-    outside = (edges < 0) | (edges >= nodes)
-    if outside.any():
+    if edges.size and (edges.min() < 0 or edges.max() >= nodes):
+        outside = (edges < 0) | (edges >= nodes)
         raise InputError(f"edge_index: names node {edges[outside][0]}, but x has the rows 0 to {nodes - 1}.")
     topology = Topology(edges, graph_sizes(batch, nodes), _weights(edge_weight, edges.shape[1]))
     check_graphs_apart(topology)
@@ -72,16 +72,17 @@ def graph_sizes(batch: Tensor | None, nodes: int) -> np.ndarray:
         return np.array([nodes])
     if not (_is_whole(batch) and batch.shape == (nodes,)):
         raise InputError(f"batch: is {_described(batch)}. Give the graph of each of the {nodes} nodes.")
-    steps = np.diff(_copy(batch, np.int64))
-    if (steps < 0).any():
+    graph = _copy(batch, np.int64)
+    firsts = np.flatnonzero(graph[1:] != graph[:-1]) + 1
+    if (graph[firsts] < graph[firsts - 1]).any():
         raise InputError("batch: is not in rising order. Give the nodes graph after graph, as PyG's Batch does.")
-    return np.diff(np.flatnonzero(steps) + 1, prepend=0, append=nodes)
+    return np.append(firsts, nodes) - np.append(0, firsts)
 
 
 def check_graphs_apart(topology: Topology) -> None:
     if topology.graphs == 1:
         return
-    sources, targets = topology.batch[topology.edge_index]
+    sources, targets = topology.batch.take(topology.edge_index)
     if (sources != targets).any():
         edge = int((sources != targets).argmax())
         raise InputError(f"edge_index: edge {edge} joins two graphs of the batch. Remove it, or leave out `batch`.")

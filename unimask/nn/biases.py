@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from unimask.errors import InputError
 from unimask.masks import REAL
 from unimask.masks.mask import degrees
 from unimask.masks.tiles import Tiles
+from unimask.nn.entry_edges import EntryEdges
 from unimask.nn.features import Features
 from unimask.nn.scores import Scored, Shape, Side
 from unimask.nn.structure import Structure
@@ -45,12 +46,16 @@ class Region:
         """For each entry, its place among the topology's `distinct_edges`."""
         return self.structure.topology.distinct_edges.between(*self.ends)
 
+    @cached_property
+    def entry_edges(self) -> EntryEdges:
+        return EntryEdges.of(self.structure, self.edges)
+
 
 class Given(NamedTuple):
     """What a bias sees in a forward pass."""
 
     kind: int
-    prepared: Tensor  # what its `prepare` gave for this region
+    prepared: Any  # what its `prepare` gave for this region
     member_counts: Tensor | None  # [read]: how many nodes each stands for, if the bias `reads_sizes`
     features: Features
     scored: Scored
@@ -81,7 +86,7 @@ class Bias(Component):
     def weights(self, shape: Shape) -> Named:
         return {}
 
-    def prepare(self, region: Region) -> Tensor | None:
+    def prepare(self, region: Region) -> Any:
         """What follows from the graph alone. It is made once for each plan."""
         return None
 
@@ -186,11 +191,11 @@ class Edge(Bias, by="edge"):
             raise InputError("'edge' needs edge columns, and this graph has none. Add some, or drop it.")
         return {"map": nn.Linear(shape.edge_features, shape.heads, bias=False)}
 
-    def prepare(self, region: Region) -> Tensor:
-        return region.structure.index(region.edges)
+    def prepare(self, region: Region) -> EntryEdges:
+        return region.entry_edges
 
     def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
-        return added_to_entries(x, w.map(given.features.edge_means.index_select(0, given.prepared)), given)
+        return added_to_entries(x, given.prepared.gather(given.features, w.map), given)
 
 
 def added_to_entries(x: Operands, term: Tensor, given: Given) -> Operands:

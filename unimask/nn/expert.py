@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from unimask.engine import pairwise
 from unimask.engine.attention import attend_region, join
 from unimask.engine.bundles import Fold
 from unimask.engine.linear import Source
 from unimask.engine.operands import Attended, Operands, Rule
+from unimask.engine.patterns import Listed
 from unimask.errors import InputError, at
 from unimask.nn import folded
 from unimask.nn.biases import Given
@@ -15,7 +17,7 @@ from unimask.nn.chains import Chain
 from unimask.nn.options import ExpertOptions
 from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, Part
-from unimask.nn.scores import Dot, Scored, Shape, Side
+from unimask.nn.scores import Dot, Scored, Shape, Side, Sum
 from unimask.nn.weights import Parts, Weights
 
 
@@ -65,6 +67,8 @@ class Expert(nn.Module):
             return self._folded(readers, read, plan).flatten(1)
         scored = self.options.score.score(self.score, readers, read)
         v = self.values(read, with_bias=self.softmax)
+        if (sums := self._plain_sums(v, plan, run)) is not None:
+            return sums
         results = []
         for part in plan.parts:
             x = self.operands(scored, v, (readers, read), seen, part, run)
@@ -190,6 +194,21 @@ class Expert(nn.Module):
 
     def __repr__(self) -> str:
         return f"Expert({self.shape.features} -> {self.width}, {self.describe()})"
+
+    def _plain_sums(self, v: Tensor, plan: BundlePlan, run: Pass) -> Tensor | None:
+        """The result of `score: sum` by a kernel that has no scores to make, where there is one."""
+        part = plan.parts[0]
+        drops = self.training and self.options.attention_dropout
+        if type(self.options.score) is not Sum or drops or part.terms or len(plan.parts) > 1:
+            return None
+        values = v.flatten(1)
+        if not isinstance(part.pattern, Listed) or not pairwise.has_kernels(part.pattern, values):
+            return None
+        weight = self.entry_factors(part, run)
+        if part.pattern.is_identity and weight is None and self.value_map is None:
+            return values
+        sums = pairwise.aggregate(part.pattern, values, weight=weight)
+        return sums if self.value_map is None else self._with_value_bias(sums[:, None], plan).flatten(1)
 
     def _with_value_bias(self, out: Tensor, plan: BundlePlan) -> Tensor:
         """Scores without a softmax add it after the sum, to the rows that read."""

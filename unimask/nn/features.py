@@ -79,6 +79,12 @@ class Features:
         return self._kept.remember((of, counts), build)
 
     @cached_property
+    def stored_edges(self) -> Tensor:
+        """The features of each stored edge."""
+        assert self.edge_attr is not None
+        return self._placed(self.edge_attr)
+
+    @cached_property
     def edge_means(self) -> Tensor:
         """The mean features of each of the topology's `distinct_edges`, then zeros for a pair that is no edge."""
         assert self.edge_attr is not None

@@ -65,6 +65,8 @@ class Mixture(nn.Module):
             run.gates.append(gates[: around.real or None])
         if gates is None and any(self.then.values()):  # a chain gives a value even to the rows that read nothing
             gates = plan.presence.present
+        if gates is plan.presence.present and plan.all_present:  # they are all 1
+            gates = None
         pieces = [self._pieces(name, number, seen, around, plan, run) for number, name in enumerate(self.experts)]
         run.update_pairs()
         if self.router.concatenates:

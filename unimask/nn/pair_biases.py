@@ -10,6 +10,7 @@ from unimask.engine.operands import Activation, Operands
 from unimask.errors import InputError
 from unimask.masks import Topology, paths
 from unimask.nn.biases import Bias, Given, Region, added_to_entries
+from unimask.nn.entry_edges import EntryEdges
 from unimask.nn.scores import Shape
 from unimask.nn.weights import Named, Weights
 
@@ -114,14 +115,14 @@ class EdgeKey(_FromEdgeFeatures, by="edge_key"):
             return {}
         return {"map": nn.Linear(shape.edge_features, shape.heads * shape.dim, bias=False)}
 
-    def prepare(self, region: Region) -> Tensor:
-        return region.structure.index(region.edges)
+    def prepare(self, region: Region) -> EntryEdges:
+        return region.entry_edges
 
     def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
         if x.q is None or x.k is None or given.scored.activation == Activation.ONE:
             raise InputError(f"'{self.by}' changes keys, and this score has none. Use 'dot'.")
         assert given.listed is not None
-        e = w.map(given.features.edge_means.index_select(0, given.prepared)).unflatten(1, x.k.shape[1:])
+        e = given.prepared.gather(given.features, w.map).unflatten(1, x.k.shape[1:])
         products = pairwise.at_rows(given.listed, x.q) * self._added_to_key(e, x.k, given)
         return added_to_entries(x, products.sum(-1) * given.scored.scale, given)
 

@@ -14,7 +14,7 @@ from unimask.nn.expert import Expert, Seen
 from unimask.nn.grammar import parse
 from unimask.nn.operations import build_chain
 from unimask.nn.options import ExpertOptions
-from unimask.nn.pair_list import PairChains, PairList
+from unimask.nn.pair_list import PairChains, PairList, Shuffled
 from unimask.nn.pair_scores import PairScore
 from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, Part
@@ -111,6 +111,7 @@ class PairExpert(Expert):
                 weight=self.entry_factors(part, run),
                 chains=chains,
                 find_state=partial(self._state, part, run),
+                shuffled_state=_shuffled_state(part, run),
                 with_terms=partial(self._with_terms, values, (readers, read), seen, part, run),
             )
             if self.options.values == "keys":
@@ -123,9 +124,8 @@ class PairExpert(Expert):
         if self.options.state:
             states = run.pair_states[self.options.state]
             return states if part.state_rows is None else states.index_select(0, part.state_rows)
-        if self.shape.state:
-            assert part.state_rows is not None
-            return run.features.edge_means.index_select(0, part.state_rows)
+        if part.state_edges is not None:
+            return part.state_edges.gather(run.features)
         return torch.empty(part.entries.count, 0, dtype=run.structure.dtype, device=run.structure.device)
 
     def _with_terms(
@@ -139,3 +139,8 @@ class PairExpert(Expert):
         scores: Tensor | None,
     ) -> tuple[Operands, Rule]:
         return self.operands(scored, values, sides, seen, part, run, entry=scores), self.rule(scored)
+
+
+def _shuffled_state(part: Part, run: Pass) -> Shuffled | None:
+    edges = part.state_edges
+    return Shuffled(run.features.stored_edges, edges.rows) if edges is not None and edges.is_one_to_one else None

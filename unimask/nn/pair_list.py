@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from unimask.engine import pairwise
@@ -33,6 +32,13 @@ class PairChains(NamedTuple):
     key: nn.Linear | None
 
 
+class Shuffled(NamedTuple):
+    """A row for each entry, which a kernel reads where it lies: entry e has `values[order[e]]`."""
+
+    values: Tensor | None
+    order: Tensor | None = None  # None if they are in the entries' own order
+
+
 @dataclass(eq=False)
 class PairList:
     """One kind of an expert's entries, in row order."""
@@ -46,6 +52,7 @@ class PairList:
     weight: Tensor | None  # [entries]: a factor after any softmax
     chains: PairChains
     find_state: Callable[[], Tensor]
+    shuffled_state: Shuffled | None  # the same states, if they exist in another order
     with_terms: Callable[[Scored, Tensor | None], tuple[Operands, Rule]]  # the expert's operands, given entries' scores
     holds_messages: bool = False  # whether they must exist as a tensor, to be asked for their gradient
 
@@ -100,9 +107,10 @@ class PairList:
         simple = self._simple_message
         if simple is None:
             return pairwise.aggregate(pairwise.by_entry(self.pattern), self.messages, reduce=how, weight=weight)
-        entry = self._message_term
+        entry, order = self._message_term
         v = self.values.flatten(1)
-        return pairwise.aggregate(self.pattern, v, entry=entry, relu=simple.slope == 0, reduce=how, weight=weight)
+        relu = simple.slope == 0
+        return pairwise.aggregate(self.pattern, v, entry=entry, order=order, relu=relu, reduce=how, weight=weight)
 
     def sum_of_squares(self) -> Tensor:
         if self.chains.message or self.holds_messages or self.weight is not None:
@@ -137,7 +145,7 @@ class PairList:
         if x.row_weight is not None:
             out = out * x.row_weight[:, None]
         out = out.unflatten(1, self.values.shape[1:])
-        return Attended(out, total=torch.ones_like(out[..., 0]), lse=None)
+        return Attended(out, total=out.new_ones(out.shape[:2]), lse=None)
 
     @cached_property
     def _simple_message(self) -> "_Simple | None":
@@ -145,10 +153,17 @@ class PairList:
         return simple if simple and simple.slope in (0, 1) and not self.holds_messages else None
 
     @cached_property
-    def _message_term(self) -> Tensor | None:
+    def _message_term(self) -> Shuffled:
         assert self._simple_message is not None
         plus = self._simple_message.plus
-        return None if plus is None else self._run(plus, self._beside_message(), self._beside_message())
+        if plus is None:
+            return Shuffled(None)
+        if self.chains.pair is None and self.shuffled_state is not None:
+            beside, order = self.shuffled_state
+        else:
+            beside, order = Shuffled(self._beside_message())
+        assert beside is not None
+        return Shuffled(self._run(plus, beside, beside), order)
 
     def _beside_message(self) -> Tensor:
         return self.state if self.chains.pair is None else self.vectors
@@ -163,6 +178,8 @@ class PairList:
         return self.read.project(self.chains.key)
 
     def _run(self, chain: Chain, x: Tensor, h: Tensor) -> Tensor:
+        if not chain:
+            return x
         source = Source(h)
         return dense(chain(x, Around(source, source, rows=self.entries, real=0)))
 
@@ -176,11 +193,16 @@ class _Simple(NamedTuple):
 
 def _as_simple(chain: Chain) -> _Simple | None:
     links = chain.links
-    plus = links.pop(0).inner if links and isinstance(links[0], PlusBranch) else None
-    if plus is not None and not plus.is_function_of_x():
-        return None
+    plus = None
+    if links and isinstance(first := links[0], PlusBranch):
+        plus = first.inner
+        links = links[1:]
+        if not plus.is_function_of_x():
+            return None
     if not links:
         return _Simple(plus, slope=1.0)
     bend = links[0]
-    only_bends = isinstance(bend, Activate) and bend.slopes[0] == 1 and not bend.rate and bend.adds == "none"
-    return _Simple(plus, slope=bend.slopes[1]) if only_bends and len(links) == 1 else None
+    if len(links) > 1 or not isinstance(bend, Activate):
+        return None
+    only_bends = bend.slopes[0] == 1 and not bend.rate and bend.adds == "none"
+    return _Simple(plus, slope=bend.slopes[1]) if only_bends else None

@@ -21,6 +21,7 @@ from unimask.masks import REAL
 from unimask.masks.tiles import Pair, Tiles
 from unimask.nn.architecture import StepLayout
 from unimask.nn.biases import Bias, Region
+from unimask.nn.entry_edges import EntryEdges
 from unimask.nn.expert_masks import ExpertMask, edge_weights, reads_edges
 from unimask.nn.options import ExpertOptions
 from unimask.nn.routers import Presence
@@ -41,6 +42,7 @@ class Part(NamedTuple):
     terms: list[tuple[Bias, Any]]  # those that apply to its kind, each with what it has prepared
     entries: Selection | None  # all of them, for chains on pairs
     state_rows: Tensor | None  # [entries]: where each one's state is; None if that is its own place
+    state_edges: EntryEdges | None  # where their edges' features stand in for a state
 
 
 class SidePlan(NamedTuple):
@@ -81,6 +83,7 @@ class StepPlan:
     whole_out: Selection
     experts: dict[str, list[BundlePlan]]
     presence: Presence
+    all_present: bool  # every row reads under every expert
     member_counts: Tensor | None  # how many nodes each active row stands for, if a term reads that
 
 
@@ -130,6 +133,7 @@ class Planner:
             whole_out=self._select(self.out, self.out),
             experts=experts,
             presence=Presence(self.structure.tensor(present)),
+            all_present=bool(present.all()),
             member_counts=self._member_counts(),
         )
 
@@ -205,12 +209,13 @@ class Planner:
             factors.append(edge_weights(structure, region.edges))
         entries = None
         state_rows = None
+        state_edges = None
         if expert.works_on_pairs:
             entries = Selection(np.arange(pattern.listed_entries), pattern.listed_entries, structure.device)
             if expert.state:
                 state_rows = _rows_of_pairs(structure, expert.state, region)
             elif shape.state:
-                state_rows = structure.index(region.edges)
+                state_edges = region.entry_edges
         return Part(
             kind=kind,
             pattern=pattern,
@@ -220,6 +225,7 @@ class Planner:
             terms=[(term, term.prepare(region)) for term in terms],
             entries=entries,
             state_rows=state_rows,
+            state_edges=state_edges,
         )
 
 

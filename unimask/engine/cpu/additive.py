@@ -1,4 +1,4 @@
-"""GATv2's score. Its hidden vector is made in registers, and made again for each side's gradient."""
+"""The score with a hidden layer. That vector is made in registers, and made again for each side's gradient."""
 
 from typing import Any, NamedTuple
 

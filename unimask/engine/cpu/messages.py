@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from unimask.engine.cpu.launch import Kernel, inline
-from unimask.engine.cpu.primitives import factor, given, if_above, if_equal, larger, prefetch, total, zeros
+from unimask.engine.cpu.primitives import factor, given, if_above, if_equal, larger, place, prefetch, total, zeros
 from unimask.engine.cpu.segments import entries_of, last_entry, nodes_of
 from unimask.engine.cpu.sparse import AHEAD
 from unimask.engine.memory import fresh
@@ -21,11 +21,21 @@ class Messages(NamedTuple):
     v: Any  # [columns, width]
     entry: Any  # [entries, width], or None
     weight: Any  # [entries], or None
+    order: Any = None  # [entries]: each one's row of `entry`, if that is not its own place
 
 
 @inline
 def _rectified(inner: Any, relu: int) -> Any:
     return larger(inner, 0) if relu else inner
+
+
+@inline
+def _inner(rows: Any, x: Any, e: int, final: int) -> Any:
+    later = min(e + AHEAD, final)
+    prefetch(x.v, rows.index[later])
+    if given(x.order):
+        prefetch(x.entry, place(x.order, later))
+    return x.v[rows.index[e]] + x.entry[place(x.order, e)]
 
 
 @Kernel
@@ -34,8 +44,7 @@ def _sum(task: int, rows: Any, x: Any, relu: int, out: Any) -> None:
     for u in nodes_of(rows, task):
         running = zeros(out)
         for e in entries_of(rows, u):
-            prefetch(x.v, rows.index[min(e + AHEAD, final)])
-            running += _rectified(x.v[rows.index[e]] + x.entry[e], relu) * factor(x.weight, e)
+            running += _rectified(_inner(rows, x, e, final), relu) * factor(x.weight, e)
         out[u] = running
 
 
@@ -48,8 +57,7 @@ def _extreme(task: int, rows: Any, x: Any, relu: int, sign: float, out: Any, tie
             top -= math.inf
         count = zeros(out)
         for e in entries_of(rows, u):
-            prefetch(x.v, rows.index[min(e + AHEAD, final)])
-            message = _rectified(x.v[rows.index[e]] + x.entry[e], relu) * (factor(x.weight, e) * sign)
+            message = _rectified(_inner(rows, x, e, final), relu) * (factor(x.weight, e) * sign)
             count = if_above(message, top, 1, if_equal(message, top, count + 1, count))
             top = larger(top, message)
         out[u] = top * sign
@@ -67,11 +75,11 @@ def _backward(task: int, columns: Any, x: Any, relu: int, extremes: Any, d_out: 
             later = min(t + AHEAD, final)
             prefetch(d_out, columns.index[later])
             prefetch(extremes, columns.index[later])
-            prefetch(x.entry, columns.entry[later])
-            prefetch(d.entry, columns.entry[later])
+            prefetch(x.entry, place(x.order, columns.entry[later]))
+            prefetch(d.entry, place(x.order, columns.entry[later]))
             u = columns.index[t]
             e = columns.entry[t]
-            inner = value + x.entry[e]
+            inner = value + x.entry[place(x.order, e)]
             unweighted = _rectified(inner, relu)
             d_message = d_out[u]
             if given(extremes):
@@ -80,7 +88,7 @@ def _backward(task: int, columns: Any, x: Any, relu: int, extremes: Any, d_out: 
             d_inner = d_message * factor(x.weight, e)
             if relu:
                 d_inner = if_above(inner, 0, d_inner, 0)
-            d.entry[e] = d_inner
+            d.entry[place(x.order, e)] = d_inner
             running += d_inner
         d.v[v] = running
 

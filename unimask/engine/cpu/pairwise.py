@@ -26,9 +26,16 @@ def sum_by_row(pattern: Listed, values: Tensor) -> Tensor:
 
 
 def aggregate(
-    pattern: Listed, v: Tensor, entry: Tensor | None, weight: Tensor | None, *, relu: bool, reduce: str
+    pattern: Listed,
+    v: Tensor,
+    entry: Tensor | None,
+    weight: Tensor | None,
+    order: Tensor | None,
+    *,
+    relu: bool,
+    reduce: str,
 ) -> Tensor:
-    return _Aggregate.apply(pattern, bool(relu), reduce, *_contiguous(v, entry, weight))
+    return _Aggregate.apply(pattern, bool(relu), reduce, *_contiguous(v, entry, weight, order))
 
 
 def additive_scores(pattern: Listed, q: Tensor, k: Tensor, a: Tensor, entry: Tensor | None, *, slope: float) -> Tensor:
@@ -110,7 +117,7 @@ class _Aggregate(torch.autograd.Function):
 
 
 class _AdditiveScores(torch.autograd.Function):
-    """GATv2's score, from contiguous terms."""
+    """The additive scores, from contiguous terms."""
 
     @staticmethod
     def forward(ctx: Any, pattern: Listed, slope: float, *terms: Tensor | None) -> Tensor:

@@ -27,11 +27,18 @@ def sum_by_column(pattern: Listed, values: Tensor) -> Tensor:
 
 
 def aggregate(
-    pattern: Listed, v: Tensor, entry: Tensor | None, weight: Tensor | None, *, relu: bool, reduce: str
+    pattern: Listed,
+    v: Tensor,
+    entry: Tensor | None,
+    weight: Tensor | None,
+    order: Tensor | None,
+    *,
+    relu: bool,
+    reduce: str,
 ) -> Tensor:
     messages = at_columns(pattern, v)
     if entry is not None:
-        messages = messages + entry
+        messages = messages + (entry if order is None else rows_at(entry, order))
     if relu:
         messages = messages.relu()
     if weight is not None:
