@@ -43,7 +43,7 @@ def compare(
         ),
     ],
     data: Annotated[
-        list[str] | None, option("--data", metavar="DATA", help="A graph, as for `run`. May be repeated.")
+        list[str] | None, option("--data", metavar="DATA", help="A data set, as for `run`. May be repeated.")
     ] = None,
     runs: Runs = 1,
     seed: Seed = 0,
@@ -51,7 +51,9 @@ def compare(
     sweep: Annotated[
         list[str] | None, option("--sweep", metavar="KEY=V1,V2,...", help="Try each value. May be repeated.")
     ] = None,
-    ablate: Annotated[bool, option("--ablate", help="Also drop each expert in turn, and swap the router.")] = False,
+    ablate: Annotated[
+        bool, option("--ablate", help="Also drop each expert, and on collections each encoding; swap the router.")
+    ] = False,
     trials: Annotated[int | None, option("--tune", metavar="N", help="First tune every model with N trials.")] = None,
     at_once: AtOnce = 4,
     device: Device = "auto",
@@ -107,7 +109,7 @@ def tune(
     as_json: Json = False,
     plugins: Plugins = None,
 ) -> None:
-    """Search a model's settings on the validation nodes, and write the best as a config."""
+    """Search a model's settings by the validation score, and write the best as a config."""
     with command(plugins):
         from unimask.cli.printing import say
 
@@ -124,9 +126,10 @@ def tune(
                 ray=ray,
                 out=folder,
             )
-        print_json(table.attrs["summary"]) if as_json else _print_search(table.attrs["summary"])
+        summary = table.attrs["summary"]
+        print_json(summary) if as_json else _print_search(summary)
         with_seed = f" --seed {seed}" if seed else ""
-        say(f"To score it on the test nodes: unimask run {folder / 'best.yaml'}{with_seed}")
+        say(f"To score it on the test {summary['level']}s: unimask run {folder / 'best.yaml'}{with_seed}")
 
 
 @contextmanager

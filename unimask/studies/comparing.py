@@ -46,7 +46,9 @@ def compare(
     ray: str | None = None,
     out: str | Path | None = None,
 ) -> "DataFrame":
-    """A row per model and data set. `data` is one graph or a list. `attrs["results"]` is what `--json` prints.
+    """A row per model and data set. `attrs["results"]` is what `--json` prints.
+
+    `data` is one data set or a list of them. A list of PyG graphs with a label each is one data set.
 
     `configs` is a model, a list of them, or a dict of them by name. A model is a config, a factory of your own
     `nn.Module`, or `{"module": factory, "train": {...}}`.
@@ -56,7 +58,7 @@ def compare(
     seeds = seed_range(seed, runs)
     if tune is not None:
         check_budget(tune, at_once, "--tune")
-    rows = entries(configs, data, overrides)
+    rows = entries(configs, data, overrides, seeds)
     for entry in {entry.data: entry for entry in rows}.values():
         entry.check_data(seed)
     if out is not None:
@@ -87,7 +89,7 @@ def _recognisable(entry: Entry, seed: int) -> Entry:
 
 
 def _searches(rows: list[Entry], seeds: range) -> dict[tuple[Entry, int], Search]:
-    """One for each split, as the nodes that one split tunes on are test nodes of another."""
+    """One for each split, as what one split tunes on is tested in another."""
     by_split: dict[tuple[Entry, bytes], Search] = {}
     searches = {}
     for entry in rows:

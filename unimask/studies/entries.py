@@ -1,8 +1,8 @@
-"""The rows of a study: each model on each graph."""
+"""The rows of a study: each model on each data set."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from unimask.config.options import Config
 from unimask.data import Graph, check_trainable, split
 from unimask.errors import InputError
 from unimask.studies.contestants import Contestant, contestants
+from unimask.studies.data_sets import data_sets
 from unimask.studies.modules import OwnModule
 from unimask.studies.resolving import as_typed, resolve
 from unimask.tasks import Metric, Task
@@ -55,22 +56,21 @@ class Entry:
         Task.unfitted(self.graph, self.config.data.task)
 
 
-def entries(configs: Any, data: Any = None, overrides: Overrides = None) -> list[Entry]:
-    """Each model on each graph. A graph is loaded once, so its partitions and masks serve all its entries."""
+def entries(configs: Any, data: Any = None, overrides: Overrides = None, seeds: Sequence[int] = (0,)) -> list[Entry]:
+    """Each model on each data set. That is loaded once, so its partitions and masks serve all its entries."""
     models = contestants(configs)
-    sources = _sources(data)
+    sources = data_sets(data)
     source_texts = [str(source) if isinstance(source, str | Path) else None for source in sources]
     _check_once_each([model.name or model.origin for model in models], "CONFIG")
     _check_once_each(source_texts, "--data")
-    resolved = resolve(models, sources, overrides)
+    resolved = resolve(models, sources, overrides, seeds)
     fixed = tuple(".".join(edit.key) for edit in override_edits(overrides) if edit.value != {})
 
-    graphs = [loaded[0].with_graph()[1] for loaded in resolved]
-    resolved = [[one.at_level(graph.level) for one in loaded] for loaded, graph in zip(resolved, graphs, strict=True)]
+    graphs = [data_set.graph for data_set in resolved]
     for graph in graphs:
         for note in graph.notes:
             log.info(note)
-    own_names = [model.name or loaded.config.name for model, loaded in zip(models, resolved[0], strict=True)]
+    own_names = [model.name or loaded.config.name for model, loaded in zip(models, resolved[0].configs, strict=True)]
     model_names = _told_apart(own_names, [model.origin for model in models])
     graph_names = _told_apart([graph.name for graph in graphs], source_texts)
     return [
@@ -78,13 +78,13 @@ def entries(configs: Any, data: Any = None, overrides: Overrides = None) -> list
             model=model_name,
             data=graph_name,
             config=_for_a_study(loaded.config, model),
-            graph=graph,
+            graph=data_set.graph,
             preset=loaded.preset,
             fixed=fixed,
             module=OwnModule(model.factory) if model.factory else None,
         )
-        for graph_name, graph, on_graph in zip(graph_names, graphs, resolved, strict=True)
-        for model_name, model, loaded in zip(model_names, models, on_graph, strict=True)
+        for graph_name, data_set in zip(graph_names, resolved, strict=True)
+        for model_name, model, loaded in zip(model_names, models, data_set.configs, strict=True)
     ]
 
 
@@ -101,13 +101,6 @@ def blaming(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {str(error).removeprefix('overrides: ').removeprefix('config: ')}") from None
-
-
-def _sources(data: Any) -> list[Any]:
-    """A list is several graphs, unless it holds the frames of one."""
-    if isinstance(data, list | tuple) and not any(hasattr(part, "iloc") for part in data):
-        return list(data)
-    return [data]
 
 
 def _check_once_each(texts: list[str | None], place: str) -> None:

@@ -7,7 +7,7 @@ from uuid import uuid4
 from unimask.config.options import Config
 from unimask.data import Graph, split
 from unimask.studies.digests import digest
-from unimask.tasks import Binding, Task
+from unimask.tasks import Task, binding_for
 from unimask.tasks.signatures import Factory
 from unimask.tasks.user_model import UserModel
 from unimask.training.randomness import own_modes, seeded
@@ -31,7 +31,7 @@ class OwnModule:
         """
         train = split(graph, config.data, seed).train
         task = Task.of(graph, config.data.task, graph.y[train])
-        binding = Binding(config, graph, task, graph.with_labels_of(train).y)
+        binding = binding_for(config, graph, task, graph.with_labels_of(train).y)
         try:
             for _ in range(2):  # PyG's first layer of a class in a process holds more than the later ones
                 with seeded(0):

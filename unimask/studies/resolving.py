@@ -2,17 +2,24 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from unimask.config.files import Overrides, override_edits
 from unimask.config.load import LOCATION, Loaded, load_config
 from unimask.config.merge import Edit, NothingToRemove
-from unimask.data import DataOptions
+from unimask.data import DataOptions, Graph, load
 from unimask.errors import InputError
 from unimask.studies.contestants import Contestant, is_of_the_network
 
 log = logging.getLogger(__name__)
+
+
+class DataSet(NamedTuple):
+    """A loaded graph or collection, and each model's config for it."""
+
+    graph: Graph
+    configs: list[Loaded]
 
 
 class _Resolved(NamedTuple):
@@ -21,16 +28,33 @@ class _Resolved(NamedTuple):
     """The removals that it skipped, by their keys."""
 
 
-def resolve(models: list[Contestant], sources: list[Any], overrides: Overrides) -> list[list[Loaded]]:
-    """By source and model. An override that no model has a use for is a mistake."""
+def resolve(models: list[Contestant], sources: list[Any], overrides: Overrides, seeds: Sequence[int]) -> list[DataSet]:
+    """Only the labels that `seeds` train on decide which of a table's columns leak."""
     settings = _one_key_each(overrides)
     _check_network_keys(models, override_edits(settings))
-    by_source = [_on_one_graph(models, source, settings) for source in sources]
+    agreed = [_agreed_settings(models, source, settings) for source in sources]
+    by_source = [[_load(model, *given) for model in models] for given in zip(sources, agreed, strict=True)]
+    _check_removals(models, by_source)  # A mistake should not wait for the data to load.
+
+    graphs = []
+    for number, source in enumerate(sources):
+        first = by_source[number][0].loaded
+        graph = load(first.source, first.config.data, seeds=seeds)
+        # Only the data can tell which section of `tasks:` applies.
+        at_level = _agreed_settings(models, source, agreed[number], graph.level)
+        by_source[number] = [_load(model, source, at_level, graph.level) for model in models]
+        options = by_source[number][0].loaded.config.data
+        graphs.append(graph if options == first.config.data else load(first.source, options, seeds=seeds))
+    _check_removals(models, by_source)
+    return [DataSet(graph, [one.loaded for one in row]) for graph, row in zip(graphs, by_source, strict=True)]
+
+
+def _check_removals(models: list[Contestant], by_source: list[list[_Resolved]]) -> None:
+    """An override that no model has a use for is a mistake."""
     of_configs = [one for row in by_source for model, one in zip(models, row, strict=True) if not model.factory]
     for key, error in of_configs[0].lacks.items() if of_configs else ():
         if all(key in other.lacks for other in of_configs):
             raise error
-    return [[one.loaded for one in row] for row in by_source]
 
 
 def as_typed(value: Any) -> str:
@@ -69,12 +93,11 @@ def _setting(key: str, value: Any) -> str:
     return f"{key}={json.dumps(value, ensure_ascii=False, default=plain)}"
 
 
-def _on_one_graph(models: list[Contestant], source: Any, settings: list[str]) -> list[_Resolved]:
+def _agreed_settings(models: list[Contestant], source: Any, settings: list[str], level: str | None = None) -> list[str]:
     """What any config says of the graph, its split or its metric holds for all."""
-    resolved = [_load(model, source, settings) for model in models]
-    configs = [one.loaded.config for one in resolved]
+    configs = [_load(model, source, settings, level).loaded.config for model in models]
     if all(config.data == configs[0].data for config in configs):
-        return resolved
+        return settings
     agreed: dict[str, tuple[Any, str]] = {}
     for config in configs:
         for key, value in _stated(config.data).items():
@@ -87,7 +110,7 @@ def _on_one_graph(models: list[Contestant], source: Any, settings: list[str]) ->
     authors = dict.fromkeys(name for _, name in agreed.values())
     log.info(f"All models get the data: section of {' and '.join(authors)}.")
     shared = [_setting(key, value) for key, (value, _) in agreed.items()]
-    return [_load(model, source, [*settings, *shared]) for model in models]
+    return [*settings, *shared]
 
 
 def _stated(options: DataOptions) -> dict[str, Any]:
@@ -99,14 +122,15 @@ def _stated(options: DataOptions) -> dict[str, Any]:
     return {"data": location, **stated} if location else stated
 
 
-def _load(model: Contestant, source: Any, settings: list[str]) -> _Resolved:
+def _load(model: Contestant, source: Any, settings: list[str], level: str | None = None) -> _Resolved:
     """Skips each setting that removes a name which this config lacks, and for a module those of a network."""
     if model.factory:
         settings = [text for text in settings if not is_of_the_network(".".join(override_edits([text])[0].key))]
     lacks: dict[str, NothingToRemove] = {}
     while True:
         try:
-            return _Resolved(load_config(model.config, source, settings), lacks)
+            loaded = load_config(model.config, source, settings)
+            return _Resolved(loaded.at_level(level) if level else loaded, lacks)
         except NothingToRemove as error:
             to_blame = [text for text in settings if str(error).startswith(f"{override_edits([text])[0].place}:")]
             if not to_blame:

@@ -84,6 +84,7 @@ def _merged(entry: Entry, outcomes: dict[int, Outcome]) -> Row:
     return {
         "model": entry.name,
         "data": entry.data,
+        "level": entry.graph.level,
         "preset": entry.preset,
         "device": results[0]["device"] if results else None,
         **to_jsonable_python(as_run),

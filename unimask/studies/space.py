@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from unimask.config.merge import VARIANTS, Tree
 from unimask.config.mistakes import UnknownKey, validated
 from unimask.config.options import Config, Range
 from unimask.config.reading import Place
+from unimask.data import Graph
 from unimask.errors import InputError
 from unimask.masks import Metis
+from unimask.nn.pooling import Pool
 from unimask.studies.contestants import is_of_the_network
 from unimask.studies.entries import Entry, blaming, changed
 
@@ -26,6 +28,12 @@ CANDIDATES = {
     "far": ("M_g3", "M_g2", "expander(6)"),
 }
 """The experts that mask search may add, each with the masks that it may have. All stay sparse or factored."""
+CANDIDATES_FOR_COLLECTIONS = {
+    "neighbours": ("A",),
+    "ring": ("sample(A^2 - A, 20)",),
+    "far": ("M_g1", "M_g2", "expander(6)"),
+}
+"""Their graphs are small enough to read whole, and too small for a fixed count of parts or of similar nodes."""
 _EXPERTS = "model.experts."
 _TRAINING: Space = {"train.lr": Range(low=2e-4, high=3e-2, log=True), "train.weight_decay": [0.0, 5e-5, 5e-4, 5e-3]}
 
@@ -38,9 +46,9 @@ def search_space(entry: Entry, masks: bool) -> Space:
         for key in filter(is_of_the_network, space):
             raise InputError(f"{entry.name}: search.{key}: a module has only the keys of training. Remove this one.")
     if not space:
-        space = _TRAINING if entry.module else _TRAINING | _of_network(config)
+        space = _default_space(entry)
     if masks:
-        space = _experts(config, has_node_classes=entry.graph.label_type == "class") | space
+        space = _experts(config, entry.graph) | space
     free = {key: values for key, values in space.items() if not any(_overlap(key, other) for other in entry.fixed)}
     if not free:
         raise InputError(f"{entry.name}: every key of its search space is fixed: {', '.join(space)}. Leave one unset.")
@@ -101,17 +109,34 @@ def _overlap(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
-def _of_network(config: Config) -> Space:
+def _default_space(entry: Entry) -> Space:
+    training = _in_batches_of_graphs(entry.config) if entry.graph.is_collection else _TRAINING
+    return training if entry.module else training | _of_network(entry.config, entry.graph)
+
+
+def _in_batches_of_graphs(config: Config) -> Space:
+    """An epoch has many noisy steps in place of one exact one, so each is smaller."""
+    size = config.train.batch_graphs
+    return {
+        "train.lr": Range(low=1e-4, high=1e-2, log=True),
+        "train.weight_decay": [0.0, 1e-5, 1e-4, 1e-3],
+        "train.batch_graphs": sorted({max(size // 2, min(size, 2)), size, 2 * size}),
+    }
+
+
+def _of_network(config: Config, graph: Graph) -> Space:
     """Sizes are searched around the config's own, since models differ in what a layer is and costs."""
     model = config.model
     experts = [e for tower in config.towers().values() for step in tower.steps.values() for e in step.experts.values()]
     halves = all(model.width % (2 * (expert.heads if expert.score.has_heads else 1)) == 0 for expert in experts)
     narrower = [model.width // 2] if halves else []
     space: Space = {
-        "model.dropout": Range(low=0, high=0.8, step=0.1),
+        "model.dropout": Range(low=0, high=0.5 if graph.is_collection else 0.8, step=0.1),
         "model.width": [*narrower, model.width, 2 * model.width],
         "model.layers": Range(low=max(model.layers - 2, 1), high=model.layers + 2),
     }
+    if graph.level == "graph":
+        space["model.pool"] = list(get_args(Pool))
     if any(expert.score.normalise == "softmax" for expert in experts):
         space["model.attention_dropout"] = Range(low=0, high=0.6, step=0.1)
     for name, nodes in config.algebra().sets(*(kind for expert in experts for kind in expert.kinds)).items():
@@ -120,17 +145,18 @@ def _of_network(config: Config) -> Space:
     return space
 
 
-def _experts(config: Config, has_node_classes: bool) -> Space:
+def _experts(config: Config, graph: Graph) -> Space:
     """Each expert may go, and each candidate that the config lacks may come."""
     algebra = config.algebra()
     own = config.model.experts
     present = {algebra.term(kind).text for expert in own.values() for kind in expert.kinds}
     space: Space = {_EXPERTS + name: [value_of(config, _EXPERTS + name), None] for name in own}
-    for name, masks in CANDIDATES.items():
+    candidates = CANDIDATES_FOR_COLLECTIONS if graph.is_collection else CANDIDATES
+    for name, masks in candidates.items():
         fitting = []
         for mask in masks if name not in own else ():
             with suppress(InputError):
-                is_empty = algebra.reads_labels(mask) and not has_node_classes
+                is_empty = algebra.reads_labels(mask) and not graph.has_node_classes
                 if not is_empty and algebra.term(mask).text not in present:
                     applied(config, {_EXPERTS + name: mask})
                     fitting.append(mask)

@@ -99,7 +99,8 @@ def _table(data: str, rows: list[Row]) -> ScoreTable:
     else:
         del columns["From the whole"]
     if trials := rows[0]["trials"]:
-        notes.append(f"Every model was tuned with the same budget: {trials} trials on each split's validation nodes.")
+        items = f"{rows[0]['level']}s"
+        notes.append(f"Every model was tuned with the same budget: {trials} trials on each split's validation {items}.")
     notes += [f"Failed: {row['model']}, seed {f['seed']}: {f['error']}" for row in rows for f in row["failures"][:1]]
     title = f"{data}: {titled(Metric.pick(rows[0]['metric']))}, split: {split}"
     return ScoreTable(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], notes)

@@ -1,4 +1,4 @@
-"""`tune`: the best settings, and on request the best experts, for one config on one graph."""
+"""`tune`: the best settings, and on request the best experts, for one config on one data set."""
 
 import json
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from unimask.config.files import Overrides
 from unimask.config.options import Config
 from unimask.config.reading import to_yaml
 from unimask.errors import InputError
+from unimask.studies.data_sets import Single
 from unimask.studies.entries import entries
 from unimask.studies.formats import csv
 from unimask.studies.searching import AT_ONCE, Search, Trial, check_budget, run_searches
@@ -47,7 +48,7 @@ def tune(
 
     check_budget(trials, at_once, "--trials")
     seed = seed_range(seed, 1)[0]
-    entry, *others = entries([config], [data], overrides)
+    entry, *others = entries([config], Single(data), overrides, [seed])
     if entry.module or others:
         raise InputError("tune: takes one config, and writes one. For several, or a module, use compare with --tune.")
     entry.check_data(seed)
@@ -61,6 +62,7 @@ def tune(
         summary = {
             "model": entry.name,
             "data": entry.data,
+            "level": entry.graph.level,
             **{key: best.outcome.result[key] for key in ("task", "label_type", "metric", "split")},
             "seed": search.seed,
             "folder": None if out is None else str(out),
