@@ -21,7 +21,7 @@ given = parser.parse_args()
 torch.manual_seed(0)
 config = Path(__file__).with_name("deep.yaml")
 model = unimask.build_model(config, "cora").eval()
-untrained = [similarity(states) for states in Explanation(model.backbone, model.begin()).states["main"]]
+untrained = [similarity(states) for states in Explanation(model).states["main"]]
 print(f"Untrained: {untrained[0]:.2f} before the first layer, {untrained[-1]:.2f} after the last\n")
 
 figure = Figure((11, 2.9), layout="constrained")

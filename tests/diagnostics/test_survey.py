@@ -111,7 +111,7 @@ def test_the_regions_are_those_that_the_model_runs(config, mode, monkeypatch):
     graph, overrides = small.graph(200), small.SHAPE | {"engine.mode": mode}
     found = unimask.inspect(config, graph, overrides=overrides)
     model = unimask.build_model(config, graph, overrides=overrides | {"data.split": "random"})
-    steps = Explanation(model.eval().backbone, model.begin()).steps
+    steps = Explanation(model).steps
     plans = {name: own for mixed in steps.values() for name, own in mixed.plan.experts.items()}
     for mask in found.masks:
         ran = [

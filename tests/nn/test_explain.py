@@ -30,10 +30,6 @@ EXPERTS = {
 }
 
 
-def explained(built):
-    return Explanation(built.backbone, built.begin())
-
-
 def model(experts, mode="auto"):
     nodes = {"cluster": {"by": "metis", "count": 4}, "centroid": {"by": "kmeans", "count": 3}}
     config = {"nodes": nodes, "model": {"layers": 1, "experts": experts}, "engine": {"mode": mode}}
@@ -61,14 +57,14 @@ def assert_weights_give_the_output(mixed, name):
 
 @pytest.mark.parametrize("name", EXPERTS)
 def test_weights_times_values_are_the_experts_output(name):
-    (mixed,) = explained(model({name: EXPERTS[name]}, "sparse")).steps.values()
+    (mixed,) = Explanation(model({name: EXPERTS[name]}, "sparse")).steps.values()
     assert_weights_give_the_output(mixed, name)
 
 
 @pytest.mark.parametrize("name", EXPERTS)
 def test_dense_patterns_give_the_same_weights(name, monkeypatch):
     monkeypatch.setattr("unimask.nn.expert.Expert.forward", no_attention)  # one layer's weights need no kernel
-    sparse, blocks = (explained(model({name: EXPERTS[name]}, m)).attention(range(40)) for m in ("sparse", "dense"))
+    sparse, blocks = (Explanation(model({name: EXPERTS[name]}, m)).attention(range(40)) for m in ("sparse", "dense"))
     assert sparse.drop(columns="weight").equals(blocks.drop(columns="weight"))
     np.testing.assert_allclose(sparse["weight"], blocks["weight"], atol=1e-5, rtol=1e-4)
 
@@ -79,14 +75,14 @@ def no_attention(expert, seen, plan, run):
 
 def test_folded_projections(monkeypatch):
     monkeypatch.setattr(bundles, "WORTH_A_FOLD", -(10**9))
-    (mixed,) = explained(model({"global": "M_g3"})).steps.values()
+    (mixed,) = Explanation(model({"global": "M_g3"})).steps.values()
     assert {plan.fold for plan in mixed.plan.experts["global"]} == {Fold.KEYS, Fold.READERS}
     assert_weights_give_the_output(mixed, "global")
 
 
 def test_the_table_holds_the_rows_of_the_mask_and_the_gates_sum_to_one():
     built = model({"near": "A - I", "part": "M_c4"})
-    explanation = explained(built)
+    explanation = Explanation(built)
     table = explanation.attention([39, 7])
     for name, expression in {"near": "A - I", "part": "M_c4"}.items():
         own = table[(table["expert"] == name) & (table["head"] == 0)]
@@ -102,17 +98,24 @@ def test_the_table_holds_the_rows_of_the_mask_and_the_gates_sum_to_one():
 
 def test_steps_are_named_in_the_order_in_which_they_run(monkeypatch):
     monkeypatch.setattr("unimask.nn.expert.Expert.forward", no_attention)
-    steps = explained(small.model("graph_vit", small.graph(), model__layers=1)).steps
+    steps = Explanation(small.model("graph_vit", small.graph(), model__layers=1)).steps
     assert list(steps) == ["before, encode 1", "before, encode 2", "before, pool", "layer 1, attend", "after, read"]
-    steps = explained(small.model("cobformer", small.graph())).steps
+    steps = Explanation(small.model("cobformer", small.graph())).steps
     assert list(steps)[:3] == ["gnn, layer 1", "gnn, layer 2", "transformer, layer 1, within"]
 
 
 def test_refusals(monkeypatch):
-    explanation = explained(model({"near": "A"}))
+    explanation = Explanation(model({"near": "A"}))
     for nodes in [40], [-1], [0.5], [True]:
         with pytest.raises(InputError, match="from 0 to 39"):
             explanation.attention(nodes)
     monkeypatch.setattr(explain, "MAX_WEIGHTS", 50)
     with pytest.raises(InputError, match="fewer nodes"):
         explanation.attention(range(40))
+
+
+def test_a_model_in_training_is_explained_without_dropout_and_stays_in_training():
+    built = small.model("m3dphormer", small.graph(), nodes__cluster__count=4, model__dropout=0.5)
+    expected = Explanation(built).attention([0, 1])
+    assert Explanation(built.train()).attention([0, 1]).equals(expected)
+    assert all(module.training for module in built.modules())

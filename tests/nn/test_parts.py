@@ -125,7 +125,7 @@ def test_folds_change_nothing(monkeypatch):
         for y, m in [(got, folded), (expected, plain)]
     )
     torch.testing.assert_close(*gradients, atol=2e-2, rtol=1e-3)
-    plan = next(iter(Explanation(folded.backbone, folded.begin()).steps.values())).plan
+    plan = next(iter(Explanation(folded).steps.values())).plan
     assert [bundle.fold for bundle in plan.experts["hub"]] == [Fold.KEYS, Fold.READERS]
 
 

@@ -9,28 +9,42 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
 from unimask.diagnostics.survey import MaskFigures
-from unimask.diagnostics.tables import MOST_CLASSES, Json, heading
-from unimask.masks import picture
+from unimask.diagnostics.tables import MOST_CLASSES, Json, groupings, heading
+from unimask.masks import Mask, picture
 from unimask.tasks import Metric
 
 MOST_TARGETS = 12
 _ACROSS = 4
 
 
-def masks(found: Sequence[MaskFigures], cluster: np.ndarray) -> Figure:
+def masks(found: dict[str, Mask], cluster: np.ndarray) -> Figure:
     across = min(len(found), 3 if len(found) in (5, 6, 9) else _ACROSS)
     down = ceil(len(found) / across)
     side = min(4.0, 10.5 / across)
     figure = Figure((side * across, (side + 0.75) * down), layout="constrained", label="The entries of each mask")
-    for number, figures in enumerate(found, 1):
-        picture.draw(axes := figure.add_subplot(down, across, number), figures.mask, cluster)
-        axes.set_title(f"{_short(figures.name, 30)}\n{figures.entries:,} entries", fontsize=10)
+    for number, (name, mask) in enumerate(found.items(), 1):
+        axes = figure.add_subplot(down, across, number)
+        picture.draw(axes, mask, cluster)
+        axes.set_title(f"{_short(name, 30)}\n{mask.nnz:,} entries", fontsize=10)
     return figure
 
 
-def spread(found: Sequence[MaskFigures], with_chance: bool) -> Figure:
+def sizes(counts: dict[str, np.ndarray]) -> Figure:
+    figure, panels = _figure("The sizes of the graphs", len(counts), height=2.4)
+    for axes, (counted, values) in zip(panels, counts.items(), strict=True):
+        step = 1 + np.ptp(values) // 50
+        bins = np.arange(values.min(), values.max() + step + 1, step) - 0.5
+        axes.hist(values, bins.tolist(), color="#4a8acb", zorder=2)
+        axes.set(xlabel=f"{counted.capitalize()} in a graph", ylabel="Graphs")
+        axes.locator_params(integer=True, min_n_ticks=1)
+    return figure
+
+
+def spread(found: Sequence[MaskFigures], with_consistency: bool, with_chance: bool) -> Figure:
     """How each figure varies over the nodes: the median, the middle half and the middle 90%."""
-    titles = {"receptive_field": "Receptive field", "label_consistency": "Label consistency"}
+    titles = {"receptive_field": "Receptive field"}
+    if with_consistency:
+        titles["label_consistency"] = "Label consistency"
     if with_chance:
         titles["chance"] = "Chance"
     height = 0.9 + 0.35 * len(found)
@@ -70,17 +84,19 @@ def curves(run: Json, metric: Metric) -> Figure:
 
 def gates(run: Json, experts: Sequence[str]) -> Figure:
     """Each expert has the colour of its place in `experts`, as in `spread`."""
-    figure, (by_step, *others) = _figure("Mean gates by step, degree and homophily", 3, height=3.4, sharey=True)
+    of_nodes = [by for by in groupings(run) if by != "size"]
+    label = f"Mean gates by {', '.join(['step', *of_nodes])}"
+    figure, (by_step, *others) = _figure(label, 1 + len(of_nodes), height=3.4, sharey=True)
     steps = list(dict.fromkeys(gate["step"] for gate in run["gates"]))
     lines = {}
     for name in dict.fromkeys(gate["expert"] for gate in run["gates"]):
         own = [gate for gate in run["gates"] if gate["expert"] == name]
         colour = f"C{experts.index(name)}"
         (lines[name],) = by_step.plot([steps.index(g["step"]) for g in own], [g["mean"] for g in own], ".-", c=colour)
-        for axes, by in zip(others, ("degree", "homophily"), strict=True):
+        for axes, by in zip(others, of_nodes, strict=True):
             axes.plot([group["gates"][name] for group in run[f"by_{by}"]], ".-", color=colour)
     _name_ticks(by_step, steps, "Step")
-    for axes, by in zip(others, ("degree", "homophily"), strict=True):
+    for axes, by in zip(others, of_nodes, strict=True):
         _name_ticks(axes, [group["group"] for group in run[f"by_{by}"]], by.capitalize())
     by_step.set(ylabel="Mean gate", ylim=(min(0, by_step.get_ylim()[0]), max(1.03, by_step.get_ylim()[1])))
     figure.legend(lines.values(), map(_short, lines), loc="outside upper center", ncols=6, frameon=False)
@@ -89,8 +105,8 @@ def gates(run: Json, experts: Sequence[str]) -> Figure:
 
 def scores(run: Json) -> Figure:
     metric = Metric.pick(run["group_metric"])
-    figure, panels = _figure(f"{heading(metric)} by degree and homophily", 2, sharey=True)
-    for axes, by in zip(panels, ("degree", "homophily"), strict=True):
+    figure, panels = _figure(f"{heading(metric)} by {' and '.join(groupings(run))}", len(groupings(run)), sharey=True)
+    for axes, by in zip(panels, groupings(run), strict=True):
         groups = [group for group in run[f"by_{by}"] if group[metric.by] is not None]
         bars = axes.bar(range(len(groups)), [group[metric.by] for group in groups], color="#4a8acb", zorder=2)
         counts = [f"n={group['scored']:,}" for group in groups]

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,17 @@ from unimask.config.files import Overrides
 from unimask.config.load import load_config
 from unimask.config.options import Config
 from unimask.config.zoo import zoo_files
-from unimask.data import Graph, split
-from unimask.diagnostics.inspection import Inspection, rows_of
-from unimask.diagnostics.labels import Labels
-from unimask.diagnostics.learned import Learned
-from unimask.diagnostics.survey import bind, survey
+from unimask.data import Graph, load, split
+from unimask.diagnostics.inspection import Inspection
+from unimask.diagnostics.question import Question
+from unimask.diagnostics.subject import Subject
 from unimask.engine import release
 from unimask.errors import InputError, at
 from unimask.nn.options import ExpertOptions
-from unimask.tasks import Model
 from unimask.training.devices import pick_device
 from unimask.training.files import reading
 from unimask.training.folder import CURVES, MANIFEST, open_run, read_curves
 from unimask.training.loop import Epoch
-from unimask.training.memory import Estimate
 from unimask.training.results import Result
 from unimask.training.runs import seed_range
 from unimask.training.trained import Trained
@@ -46,12 +43,15 @@ def inspect(
     seed: int | None = None,
     all_labels: bool = False,
     node: str | int | None = None,
+    graph: str | int | None = None,
+    label: str | int | None = None,
     out: str | Path | None = None,
     device: str | torch.device = "auto",
 ) -> Inspection:
     """The figures of a config's masks, of those in `mask`, or of a run: its folder, or the result of `run`.
 
-    Test nodes count as unlabelled without `all_labels`. Nothing is written unless `out` names a folder.
+    `node` or `graph` is the id of one whose prediction is explained; for a graph, that of the class or target `label`.
+    Test labels are hidden without `all_labels`. Nothing is written unless `out` names a folder.
     """
     extra = list(dict.fromkeys([mask] if isinstance(mask, str) else mask or ()))
     if target is None and not extra:
@@ -60,37 +60,26 @@ def inspect(
         _check_folder(Path(out))
     device = pick_device(device)
     trained, curves = _open(target, seed)
-    if trained:
-        config = trained.config
-        seed = trained.seed
-        graph, _ = trained.labelled_graph(data, overrides)
-    elif node is not None:
-        raise InputError("--node: explains a prediction, so it needs a run folder. Train one with `unimask run`.")
-    else:
-        seed = seed_range(seed or 0, 1)[0]
-        config, graph = _load(target, data, overrides, extra)
-    chosen = split(graph, config.data, seed)
-    labels = Labels.of(graph, shown=graph.labelled if all_labels else ~chosen.test)
-    with at("--node"):
-        explained = rows_of(graph, [] if node is None else [node])
+    question = Question(node, graph, label)
+    question.check(trained)
 
+    if trained is None:
+        seeds = seed_range(seed or 0, 1)
+        config, loaded = _load(target, data, overrides, extra, seeds)
+        subject = Subject(config, loaded, split(loaded, config.data, seeds[0]), seeds[0], all_labels, question)
+    elif graph is not None and data is not None:  # as for `predict`: any graphs, and no label is read
+        subject = Subject(trained.config, trained.graph(data, overrides), None, trained.seed, all_labels, question)
+    else:
+        loaded, chosen = trained.labelled_graph(data, overrides)
+        subject = Subject(trained.config, loaded, chosen, trained.seed, all_labels, question)
+
+    experts = {} if target is None else subject.config.experts()
+    given = {f"({e})" if e in experts else e: ExpertOptions(mask=e).within(subject.config.model) for e in extra}
     try:
-        learned = None
         if trained:
-            scored, name = (chosen.test, "test") if all_labels else (chosen.val, "validation")
-            model = trained.model(graph, device)
-            assert isinstance(model, Model)
-            learned = Learned(model, graph, labels, scored.numpy(), name, seed, curves)
-        builder = learned.model.binding.builder if learned else graph.builder(config.algebra(), chosen.train, seed)
-        experts = {} if target is None else config.experts()
-        given = {f"({e})" if e in experts else e: ExpertOptions(mask=e).within(config.model) for e in extra}
-        masks, noise = survey(experts | given, config, builder, labels)
-        found = Inspection(config.name if experts else None, graph, chosen.name, all_labels, noise, masks, builder)
-        if learned:
-            found = replace(found, learned=learned, node=learned.explain(*explained) if explained else None)
-        elif experts and graph.outputs:
-            estimate = Estimate(bind(config, graph, chosen, seed), float(chosen.train.float().mean()))
-            found = replace(found, training_memory=round(estimate.bytes(config.train.batch_nodes)))
+            found = subject.after_training(trained, curves, device, experts | given)
+        else:
+            found = subject.before_training(experts | given, is_a_model=bool(experts))
         if out is not None:
             from unimask.diagnostics.report import save  # brings in matplotlib and pandas
 
@@ -106,12 +95,12 @@ def _check_folder(out: Path) -> None:
         raise InputError(f"--out: {nearest} is a file. Name a folder for the page.")
 
 
-def _load(target: Any, data: Any, overrides: Overrides, masks: list[str]) -> tuple[Config, Graph]:
+def _load(target: Any, data: Any, overrides: Overrides, masks: list[str], seeds: range) -> tuple[Config, Graph]:
     bare = _BARE | {"model": {"experts": {"any": "I"}}}
     loaded = load_config(bare if target is None else target, data, overrides)
     with at("--mask"):
         loaded.config.algebra().sets(*masks)  # A mistake should not wait for a large graph to load.
-    loaded, graph = loaded.with_graph()
+    loaded, graph = loaded.with_graph(partial(load, seeds=seeds))
     for note in graph.notes:
         log.info(note)
     return loaded.config, graph

@@ -23,12 +23,14 @@ class Labels:
 
     graph: Graph
     y: np.ndarray
-    """The graph's, with the hidden nodes unlabelled."""
+    """The graph's, with the hidden nodes or graphs unlabelled."""
 
     counted_as: ClassVar[str]
     """The outputs in words, given the count of `classes` and the names of the `targets`."""
     consistency_is: ClassVar[str]
     """The end of a sentence that begins "Label consistency is"."""
+    strength_is: ClassVar[str] = "the log-odds of the class {}"
+    """`strength` in words, given the output's name."""
     has_theory: ClassVar[bool] = False
     """Whether the theorem that gives `chance` holds for it."""
 
@@ -41,7 +43,7 @@ class Labels:
         raise NotImplementedError
 
     def group_metric(self) -> Metric:
-        """The score of a group of nodes."""
+        """The score of a group of nodes or graphs."""
         raise NotImplementedError
 
     def label(self, node: int) -> Any:
@@ -55,6 +57,14 @@ class Labels:
     def details(self, predictions: Tensor, scored: np.ndarray) -> dict[str, Any]:
         """For the JSON of a run: how the predictions for the `scored` nodes stand to their labels."""
         raise NotImplementedError
+
+    def output_to_explain(self, prediction: Tensor) -> int:
+        """Unless the user names one: the most probable class."""
+        return int(prediction.argmax())
+
+    def strength(self, predictions: Tensor, output: int) -> Tensor:
+        """[rows]: how strongly each predicts one output, on a scale that does not saturate as a probability does."""
+        return predictions[:, output]
 
 
 class Classes(Labels):
@@ -70,7 +80,8 @@ class Classes(Labels):
         return reach.ratio(alike, reach.others_alike(labelled))
 
     def group_metric(self) -> Metric:
-        return Metric.pick("accuracy")
+        """Groups of nodes by homophily often hold one class, which leaves most metrics undefined."""
+        return Metric.pick(self.graph.metric if self.graph.level == "graph" else "accuracy")
 
     def label(self, node: int) -> str | None:
         return self.graph.classes[self.y[node]] if self.y[node] >= 0 else None
@@ -84,11 +95,16 @@ class Classes(Labels):
         confusion = np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
         return {"classes": list(self.graph.classes), "confusion": confusion.tolist()}
 
+    def strength(self, predictions: Tensor, output: int) -> Tensor:
+        others = predictions.index_fill(1, torch.tensor(output), -torch.inf)
+        return predictions[:, output] - others.logsumexp(1)
+
 
 class Numbers(Labels):
     """One number or several for each node."""
 
     counted_as = "predicting {targets}"
+    strength_is = "the predicted {}"
     consistency_is = (
         "how much nearer a node's value is to those of the other labelled nodes that it reads than to everyone's, "
         "by squared differences of rank: 100% if they are equal, 0% if no nearer, and below 0 if further"
@@ -131,6 +147,9 @@ class Numbers(Labels):
             nodes = np.sort(shuffled[np.isfinite(true[shuffled])][:MOST_POINTS])
             values[target] = {"true": true[nodes].tolist(), "predicted": predicted[nodes].tolist()}
         return {"values": values}
+
+    def output_to_explain(self, prediction: Tensor) -> int:
+        return 0
 
     def _named(self, row: np.ndarray) -> float | dict[str, float] | None:
         known = {name: float(cell) for name, cell in zip(self.graph.targets, row, strict=True) if np.isfinite(cell)}

@@ -11,9 +11,10 @@ from torch import nn
 from unimask.config.files import Overrides
 from unimask.config.load import LOCATION, load_config
 from unimask.data import split
+from unimask.diagnostics.sample import Sample
 from unimask.diagnostics.survey import bind, union_of_kinds
 from unimask.errors import at
-from unimask.masks import REAL
+from unimask.masks import REAL, Builder
 from unimask.nn.mixture import Mixture
 from unimask.nn.skeleton import without_weights
 from unimask.nn.step import Step
@@ -57,6 +58,8 @@ def summary(config: str | Path | Mapping[str, Any], data: Any = None, *, overrid
         }
         for name, tower in model.backbone.towers.items()
     ]
+    sample = Sample.of(graph).graph
+    builder = sample.builder(resolved.algebra()) if graph.is_collection else binding.builder
     fuse = {"by": resolved.model.fuse, "parameters": _count(model.head.confidence)}
     return {
         "model": resolved.name,
@@ -64,13 +67,16 @@ def summary(config: str | Path | Mapping[str, Any], data: Any = None, *, overrid
         "names_graph": names_graph,
         "preset": loaded.preset,
         "label_type": graph.label_type,
+        "level": graph.level,
+        "graphs": graph.topology.graphs,
+        "sampled_graphs": sample.topology.graphs,
         "nodes": graph.nodes,
         "features": binding.sizes.features,
         "outputs": binding.task.width(graph),
         "parameters": _count(model),
         "encodings": {name: encoding.count for name, encoding in resolved.encodings.items()},
-        "node_sets": _node_sets(binding, counted=names_graph),
-        "masks": _masks(binding, counted=names_graph),
+        "node_sets": _node_sets(binding, builder, counted=names_graph),
+        "masks": _masks(binding, builder, counted=names_graph),
         "towers": towers,
         "fuse": fuse if len(towers) > 1 else None,
     }
@@ -80,8 +86,7 @@ def _count(*modules: nn.Module | None) -> int:
     return sum(weight.numel() for module in modules if module is not None for weight in module.parameters())
 
 
-def _node_sets(binding: Binding, counted: bool) -> list[dict[str, Any]]:
-    builder = binding.builder
+def _node_sets(binding: Binding, builder: Builder, counted: bool) -> list[dict[str, Any]]:
     return [
         {"name": name, "by": builder.algebra.nodes[name].by, "size": builder.size(name) if counted else None}
         for name in binding.used_sets
@@ -89,11 +94,11 @@ def _node_sets(binding: Binding, counted: bool) -> list[dict[str, Any]]:
     ]
 
 
-def _masks(binding: Binding, counted: bool) -> list[dict[str, Any]]:
+def _masks(binding: Binding, builder: Builder, counted: bool) -> list[dict[str, Any]]:
     masks = []
     for name, expert in binding.architecture.experts().items():
         with at(f"model.experts.{name}"):
-            entries = binding.builder.mask(union_of_kinds(expert)).nnz if counted else None
+            entries = builder.mask(union_of_kinds(expert)).nnz if counted else None
         masks.append({"expert": name, "mask": expert.written_mask, "entries": entries})
     return masks
 
@@ -130,8 +135,13 @@ def _parts(tower: Tower, classifier: nn.Linear) -> Iterator[Part]:
     width = tower.readout.width([widths[number] for number in tower.read]) or 0
     yield Part("readout", tower.readout.by, _count(tower.fusion), widths[-1], width)
     yield from _steps(tower.after, width)
+    width = _leaving(tower.after, width)
+    if tower.per_graph:
+        pooled = tower.layout.pooled
+        yield Part("pool", f"{options.pool} of {', '.join(pooled)}", 0, width, width * len(pooled))
+        width *= len(pooled)
     if tower.head:
-        yield Part("head", _as_written(options.head), _count(tower.head), _leaving(tower.after, width), tower.width)
+        yield Part("head", _as_written(options.head), _count(tower.head), width, tower.width)
     yield Part("classifier", "[linear]", _count(classifier), tower.width, classifier.out_features)
 
 

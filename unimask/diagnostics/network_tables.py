@@ -19,6 +19,9 @@ def shown(found: Json) -> list[str | TextTable]:
 
 def _setting(found: Json) -> str:
     sizes = f"{found['nodes']:,} nodes, {found['features']:,} features, {found['outputs']:,} outputs"
+    graphs = found["sampled_graphs"]
+    if found["graphs"] > 1:
+        sizes = f"{found['graphs']:,} graphs, {sizes} for each {found['level']}"
     lines = [f"{found['model']} on {found['data']}: {sizes}"]
     if found["names_graph"] or found["preset"]:
         lines.append(f"Preset: {found['preset'] or 'none'}")
@@ -27,19 +30,23 @@ def _setting(found: Json) -> str:
     if found["encodings"]:
         lines.append("Encodings: " + ", ".join(f"{name} ({count})" for name, count in found["encodings"].items()))
     if found["node_sets"]:
-        lines.append("Node sets: " + ", ".join(map(_node_set, found["node_sets"])))
+        lines.append("Node sets: " + ", ".join(_node_set(nodes, graphs) for nodes in found["node_sets"]))
+    if found["graphs"] > 1:
+        lines.append(f"Supernodes and entries are counted per graph, as the mean of {graphs:,} graphs.")
     return "\n".join(lines)
 
 
-def _node_set(nodes: Json) -> str:
-    size = "" if nodes["size"] is None else f"{nodes['size']:,} "
+def _node_set(nodes: Json, graphs: int) -> str:
+    size = "" if nodes["size"] is None else f"{nodes['size'] / graphs:,.0f} "
     return f"{nodes['name']} ({size}by {nodes['by']})"
 
 
 def _masks(found: Json) -> TextTable:
     if not found["names_graph"]:
         return TextTable(["Expert", "Mask"], [[mask["expert"], mask["mask"]] for mask in found["masks"]], 2)
-    rows = [[mask["expert"], mask["mask"], f"{mask['entries']:,}"] for mask in found["masks"]]
+    rows = [
+        [mask["expert"], mask["mask"], f"{mask['entries'] / found['sampled_graphs']:,.0f}"] for mask in found["masks"]
+    ]
     return TextTable(["Expert", "Mask", "Entries"], rows, text_columns=2)
 
 

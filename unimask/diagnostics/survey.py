@@ -59,18 +59,21 @@ def union_of_kinds(expert: ExpertOptions) -> str:
 
 
 def survey(
-    experts: dict[str, ExpertOptions], config: Config, builder: Builder, labels: Labels
+    experts: dict[str, ExpertOptions], config: Config, builder: Builder, labels: Labels | None
 ) -> tuple[list[MaskFigures], float | None]:
-    """The figures of each mask, and the noise that the theorem was given."""
+    """The figures of each mask, and the noise that the theorem was given. `labels` are those of the nodes."""
+    if labels is None:
+        return [_figures(name, expert, config, builder) for name, expert in experts.items()], None
     classes = len(labels.graph.classes)
     noise = None
-    if labels.has_theory and classes > 1 and labels.y.max() >= 0:
+    # The features of a collection are mostly categories, which are no Gaussians around a class's mean.
+    if labels.has_theory and not labels.graph.is_collection and classes > 1 and labels.y.max() >= 0:
         noise = theory.noise_of(labels.graph.x.numpy(), labels.y, classes)
     found = []
     for name, expert in experts.items():
-        mask = builder.mask(union_of_kinds(expert))
-        reach = Reach.of(mask, builder.members)
-        figures = _figures(name, expert, mask, reach, labels, config, builder)
+        figures = _figures(name, expert, config, builder)
+        reach = Reach.of(figures.mask, builder.members)
+        _add_consistency(figures, reach, labels)
         if noise is not None:
             _add_chances(figures, reach, labels.y, classes, noise)
         found.append(figures)
@@ -87,6 +90,13 @@ def mean(values: np.ndarray) -> float | None:
     return float(defined.mean(dtype=np.float64)) if len(defined) else None
 
 
+def _add_consistency(figures: MaskFigures, reach: Reach, labels: Labels) -> None:
+    figures.by_node["label_consistency"] = labels.consistency(reach)
+    figures.label_consistency = mean(figures.by_node["label_consistency"])
+    if len(reach.rows) < reach.nodes:
+        figures.sampled_nodes = len(reach.rows)
+
+
 def _add_chances(figures: MaskFigures, reach: Reach, y: np.ndarray, classes: int, noise: float) -> None:
     known = np.random.default_rng(0).permutation(np.flatnonzero(y >= 0))
     nodes = np.sort(known[np.isin(known, reach.rows)][: THEORY_CELLS // classes])
@@ -95,22 +105,22 @@ def _add_chances(figures: MaskFigures, reach: Reach, y: np.ndarray, classes: int
         figures.chance = mean(figures.by_node["chance"])
 
 
-def _figures(
-    name: str, expert: ExpertOptions, mask: Mask, reach: Reach, labels: Labels, config: Config, builder: Builder
-) -> MaskFigures:
+def _figures(name: str, expert: ExpertOptions, config: Config, builder: Builder) -> MaskFigures:
+    """Those that need no labels."""
+    mask = builder.mask(union_of_kinds(expert))
     nodes = mask.sizes[REAL]
     entries = sum((tile.row_counts() for (u, _), tile in mask.tiles.items() if u == REAL), np.zeros(nodes, np.int64))
-    consistency = labels.consistency(reach)
-    by_node = {"receptive_field": entries, "label_consistency": consistency, "chance": np.full(nodes, np.nan)}
+    by_node = {"receptive_field": entries, **{key: np.full(nodes, np.nan) for key in ("label_consistency", "chance")}}
+    rows_by_graph = np.sum([builder.sizes(node_set) for node_set in mask.used_sizes], axis=0, dtype=np.float64)
     regions, memory = plan(_kinds(expert, builder), mask.sizes, expert, config.model.width, config.engine.mode)
     return MaskFigures(
         name=name,
         expression=mask.expression,
         entries=mask.nnz,
-        density=mask.nnz / sum(mask.used_sizes.values()) ** 2,
+        density=mask.nnz / float(np.square(rows_by_graph).sum()),
         receptive_field=float(entries.mean()),
-        label_consistency=mean(consistency),
-        sampled_nodes=len(reach.rows) if len(reach.rows) < nodes else None,
+        label_consistency=None,
+        sampled_nodes=None,
         leaks_labels=_leaks(expert, builder),
         memory=memory,
         regions=regions,

@@ -40,21 +40,48 @@ def title(found: Json) -> str:
     return f"{found['model'] or 'Masks'} on {found['data']}"
 
 
+def has_theory(found: Json) -> bool:
+    return labels_of(found).has_theory and "collection" not in found
+
+
+def items(found: Json) -> str:
+    """What has the labels."""
+    return f"{found['level']}s"
+
+
+def groupings(run: Json) -> list[str]:
+    """What its scores are broken down by."""
+    return [key.removeprefix("by_") for key in run if key.startswith("by_")]
+
+
 def setting(found: Json) -> list[str]:
     labels = "All labels count, test labels too." if found["all_labels"] else "Test labels are hidden."
     outputs = labels_of(found).counted_as.format(classes=found["classes"], targets=_some(found["targets"]))
     sizes = f"{found['nodes']:,} nodes, {found['edges']:,} edges, {outputs}."
-    return [sizes, f"Split: {found['split']}. {labels}"]
+    if found["graphs"] > 1:
+        sizes = f"{found['graphs']:,} graphs, {sizes}"
+    return [sizes, f"Split: {found['split']}. {labels}" if found["split"] else "No label is read."]
 
 
 def caveats(found: Json) -> list[str]:
     lines = []
-    if not labels_of(found).has_theory:
+    if "collection" in found and (count := found["collection"]["sampled_graphs"]) < found["graphs"]:
+        measured = "Masks"
+        if "run" in found:
+            measured = (
+                "Masks, gates, similarity and groups of nodes"
+                if "by_degree" in found["run"]
+                else "Masks, gates and similarity"
+            )
+        lines.append(f"{measured} are measured on a sample of {count:,} graphs.")
+    if found["level"] == "node" and not has_theory(found):
         lines.append(f"Label consistency is {labels_of(found).consistency_is}.")
-        lines.append("The chance of a right answer is left out, as its theorem needs one class for each node.")
+        lines.append(
+            "The chance of a right answer is left out, as its theorem needs one class for each node of one graph."
+        )
     for mask in found["masks"]:
         if not mask["entries"]:
-            lines.append(f"{mask['name']} has no entries on this graph, so a model skips it.")
+            lines.append(f"{mask['name']} has no entries on this data, so a model skips it.")
         if mask["leaks_labels"]:
             lines.append(f"{mask['name']} depends on the training labels, which flatters it. A model would refuse it.")
         if count := mask["sampled_nodes"]:
@@ -63,17 +90,19 @@ def caveats(found: Json) -> list[str]:
 
 
 def masks(found: Json) -> TextTable:
-    shares = {"label_consistency": "Label consistency"}
-    if labels_of(found).has_theory:
+    shares = {"label_consistency": "Label consistency"} if found["level"] == "node" else {}
+    if has_theory(found):
         shares |= {"chance": "Chance", "best_share": "Best for"}
-    headings = ["Mask", "Entries", "Receptive field", *shares.values(), "Memory"]
+    graphs = found["collection"]["sampled_graphs"] if "collection" in found else 1
+    each = " per graph" if "collection" in found else ""
+    headings = ["Mask", f"Entries{each}", "Receptive field", *shares.values(), f"Memory{each}"]
     rows = [
         [
             mask["name"],
-            f"{mask['entries']:,}",
+            f"{mask['entries'] / graphs:,.0f}",
             f"{mask['receptive_field']:,.1f}",
             *(percent(mask[key]) for key in shares),
-            size(sum(mask["memory"].values())),
+            size(sum(mask["memory"].values()) / graphs),
         ]
         for mask in found["masks"]
     ]
@@ -110,7 +139,7 @@ def scoring(found: Json) -> str:
     run = found["run"]
     metric = Metric.pick(found["metric"])
     score = "undefined" if run["score"] is None else metric.say(run["score"])
-    return f"The {metric.title} of seed {run['seed']} is {score} on the {run['scored_on']} nodes."
+    return f"The {metric.title} of seed {run['seed']} is {score} on the {run['scored_on']} {items(found)}."
 
 
 def smoothing(run: Json) -> list[str]:
@@ -121,43 +150,47 @@ def smoothing(run: Json) -> list[str]:
     ]
 
 
-def groups(run: Json, by: str) -> TextTable:
+def groups(found: Json, by: str) -> TextTable:
+    run = found["run"]
     metric = Metric.pick(run["group_metric"])
 
     def row(group: Json) -> list[str]:
         score = "-" if group[metric.by] is None else metric.say(group[metric.by])
-        gates = map(_gate, group["gates"].values())
-        return [group["group"], f"{group['nodes']:,}", f"{group['scored']:,}", score, *gates]
+        gates = map(_gate, group.get("gates", {}).values())
+        return [group["group"], f"{group[items(found)]:,}", f"{group['scored']:,}", score, *gates]
 
-    found = run[f"by_{by}"]
-    experts = list(found[0]["gates"]) if found else []
-    headings = [by.capitalize(), "Nodes", "Scored", heading(metric), *(f"Gate: {name}" for name in experts)]
-    return TextTable(headings, list(map(row, found)))
+    rows = run[f"by_{by}"]
+    gates = [f"Gate: {name}" for name in rows[0].get("gates", ())] if rows else []
+    return TextTable(
+        [by.capitalize(), items(found).capitalize(), "Scored", heading(metric), *gates], list(map(row, rows))
+    )
 
 
 def heading(metric: Metric) -> str:
     return metric.title[:1].upper() + metric.title[1:]
 
 
-def per_class(run: Json) -> TextTable:
+def per_class(found: Json) -> TextTable:
     """Of the `MOST_CLASSES` largest classes."""
-    largest = sorted(run["per_class"].items(), key=lambda item: -item[1]["nodes"])[:MOST_CLASSES]
+    largest = sorted(found["run"]["per_class"].items(), key=lambda item: -item[1]["nodes"])[:MOST_CLASSES]
     rows = [
         [name, f"{scores['nodes']:,}", *(percent(scores[key]) for key in ("precision", "recall", "f1"))]
         for name, scores in largest
     ]
-    return TextTable(["Class", "Nodes", "Precision", "Recall", "F1"], rows)
+    return TextTable(["Class", items(found).capitalize(), "Precision", "Recall", "F1"], rows)
+
+
+def predicted(item: Json) -> str:
+    """What follows the name of a node or graph."""
+    sure = f", with a probability of {percent(item['probability'])}" if "probability" in item else ""
+    to_be = "to be in" if isinstance(item["prediction"], list) else "to be"
+    label = "hidden or unknown" if item["label"] is None else _words(item["label"])
+    return f"is predicted {to_be} {_words(item['prediction'])}{sure}. Its label is {label}."
 
 
 def verdict(node: Json) -> str:
-    sure = f", with a probability of {percent(node['probability'])}" if "probability" in node else ""
-    to_be = "to be in" if isinstance(node["prediction"], list) else "to be"
-    label = "hidden or unknown" if node["label"] is None else _words(node["label"])
     homophily = "" if node["homophily"] is None else f" and a homophily of {percent(node['homophily'])}"
-    return (
-        f"Node {node['id']} is predicted {to_be} {_words(node['prediction'])}{sure}. Its label is {label}. "
-        f"It has a degree of {node['degree']:,}{homophily}."
-    )
+    return f"Node {node['id']} {predicted(node)} It has a degree of {node['degree']:,}{homophily}."
 
 
 def reading(node: Json, most: int | None = None) -> TextTable:

@@ -1,9 +1,10 @@
 """What a model does in evaluation: its gates, its states, and the attention weights that the kernels never store."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -30,6 +31,15 @@ MAX_WEIGHTS = 20_000_000  # of one expert in one step, over all heads
 _ROWS_AT_ONCE = 32
 
 
+class Explainable(Protocol):
+    """A model that knows its graph, as that of `build_model` does."""
+
+    @property
+    def backbone(self) -> Backbone: ...
+
+    def begin(self) -> Pass: ...
+
+
 class Mixed(NamedTuple):
     """What one step's experts saw."""
 
@@ -49,26 +59,30 @@ class Entries(NamedTuple):
 
 
 class Explanation:
-    """One evaluation of a backbone by its plain forward pass, kept for questions. Nodes are row numbers."""
+    """One evaluation of a model by its plain forward pass, kept for questions. Nodes are row numbers."""
 
-    @torch.no_grad()
-    def __init__(self, backbone: Backbone, run: Pass) -> None:
-        self.nodes = run.structure.size(REAL)
+    def __init__(self, model: Explainable) -> None:
         self.steps: dict[str, Mixed] = {}
         """What each step with experts saw, by a name such as `layer 2`."""
         self.states: dict[str, list[Tensor]] = {}
         """Each tower's states of the real nodes, before the first layer and after each."""
-        hooks = [mix.register_forward_pre_hook(partial(self._note, name)) for name, mix in _mixtures(backbone)]
-        try:
-            with backbone.running():
-                for name, tower in backbone.towers.items():
-                    own = tower.begin(run)
-                    states = tower.states(own)
-                    tower.finish(states, own)
-                    self.states[name] = [dense(h)[: self.nodes] for h in states]
-        finally:
-            for hook in hooks:
-                hook.remove()
+        self.embeddings: dict[str, Tensor] = {}
+        """What each tower's classifier reads, for the real nodes or for the graphs."""
+        backbone = model.backbone
+        with ExitStack() as stack:
+            stack.enter_context(torch.no_grad())
+            stack.enter_context(backbone.running())
+            stack.callback(backbone.train, backbone.training)
+            backbone.eval()
+            for name, mix in _mixtures(backbone):
+                stack.enter_context(mix.register_forward_pre_hook(partial(self._note, name)))
+            run = model.begin()
+            self.nodes = run.structure.size(REAL)
+            for name, tower in backbone.towers.items():
+                own = tower.begin(run)
+                states = tower.states(own)
+                self.embeddings[name] = tower.finish(states, own)[: self.nodes]
+                self.states[name] = [dense(h)[: self.nodes] for h in states]
 
     def _note(self, name: str, mixture: Mixture, arguments: tuple[Seen, Any, StepPlan, Pass]) -> None:
         seen, _, plan, run = arguments
