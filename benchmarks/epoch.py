@@ -1,5 +1,6 @@
 """An M3Dphormer epoch (a training step and an evaluation) through `unimask.run`, beside the usual code."""
 
+from functools import partial
 from statistics import geometric_mean
 
 import graphs
@@ -8,6 +9,7 @@ import torch
 
 import unimask
 from unimask import data
+from unimask.engine.products import map_gradients, multiply
 
 WIDTH, LAYERS = 128, 3
 
@@ -35,7 +37,8 @@ def floor(name, arxiv):
     """Five width-by-width products per node and layer, each forward, twice backward and once in evaluation."""
     x, out = torch.randn(2, graphs.load(name, arxiv).num_nodes, WIDTH)
     w = torch.randn(WIDTH, WIDTH)
-    products = [lambda: torch.mm(x, w.T, out=out)] * 2 + [lambda: torch.mm(x, w, out=out), lambda: out.T @ x]
+    forward = partial(multiply, x, w.T, out=out)
+    products = [forward, forward, partial(multiply, x, w, out=out), partial(map_gradients, x, out, of_bias=False)]
     return 5 * LAYERS * graphs.seconds(lambda: [product() for product in products], 0.3)
 
 

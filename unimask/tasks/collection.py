@@ -42,8 +42,11 @@ class GraphBatch(Structure):
 class Collection(Binding):
     """No label is an input, as the held-out graphs have none to show: sets that are built by label stay empty."""
 
-    def __init__(self, architecture: Architecture, graph: Graph, task: Task, labels: Tensor | None, **others: Any):
-        super().__init__(architecture, graph, task, None, **others | {"chunk_rows": None})
+    def __init__(
+        self, architecture: Architecture, graph: Graph, task: Task, labels: Tensor | None, **others: Any
+    ) -> None:
+        others["chunk_rows"] = None  # evaluation goes batch by batch instead
+        super().__init__(architecture, graph, task, None, **others)
 
     @property
     def sizes(self) -> InputSizes:
