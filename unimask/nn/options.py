@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, mode
 from unimask.nn.biases import Bias
 from unimask.nn.features import Reads
 from unimask.nn.grammar import WrittenBlock, WrittenChain, parse, uses
+from unimask.nn.link_options import LinkOptions
 from unimask.nn.pair_scores import PairScore
 from unimask.nn.pooling import Pool
 from unimask.nn.readouts import Last, Readout
@@ -183,6 +184,8 @@ class ModelOptions(TowerDefaults):
     """The share of training nodes whose label is an input, drawn afresh each step. In evaluation, all of them."""
     fuse: Literal["mean", "confidence"] = "mean"
     """The towers' logits by `share`, or two towers' probabilities by a gate on how sure the first one is."""
+    link: LinkOptions = Field(default_factory=LinkOptions)
+    """Where links are predicted: how the states of two nodes become a score."""
 
 
 Counts = Annotated[tuple[Annotated[int, Field(ge=0, le=10_000_000)], ...], _off_is(())]
