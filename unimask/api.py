@@ -12,6 +12,8 @@ import torch
 from unimask.config.files import Overrides
 from unimask.config.load import load_config, load_data
 from unimask.data import load, to_pyg
+from unimask.data.links import LinkGraph
+from unimask.data.links.arrays import links_to_pyg
 from unimask.errors import InputError
 from unimask.masks import partitions
 from unimask.tasks import Task
@@ -37,7 +39,8 @@ Device = str | torch.device
 
 def load_graph(data: Any = None, **options: Any) -> "Data":
     """A PyG `Data` from a name, a folder, a file, frames or networkx. `options` are the keys of a `data:` section."""
-    return to_pyg(load(*load_data(data, {"data": {"node_order": "rows", **options}})))
+    graph = load(*load_data(data, {"data": {"node_order": "rows", **options}}))
+    return links_to_pyg(graph) if isinstance(graph, LinkGraph) else to_pyg(graph)
 
 
 def run(
@@ -100,11 +103,16 @@ def predict(
     out: str | Path | None = None,
     embeddings: bool = False,
     splits: bool = False,
+    pairs: Any = None,
+    top: int | None = None,
     seed: int | None = None,
     overrides: Overrides = None,
     device: Device = "auto",
 ) -> "DataFrame":
-    """A row per node or graph of the run's data, or of `data`: `id`, `prediction`, and each class or target."""
+    """A row per node or graph of the run's data, or of `data`: `id`, `prediction`, and each class or target.
+
+    For links: `source`, `target` and `score`, of the `pairs` in a file or a frame, or of each node's `top` suggestions.
+    """
     return load_run(folder, seed).predict(
-        data, out=out, embeddings=embeddings, splits=splits, overrides=overrides, device=device
+        data, out=out, embeddings=embeddings, splits=splits, pairs=pairs, top=top, overrides=overrides, device=device
     )

@@ -18,7 +18,7 @@ from unimask.nn.arguments import check_count
 from unimask.nn.backbone import build_towers
 from unimask.nn.tower import InputSizes
 from unimask.plugins import load_installed
-from unimask.tasks import Binding, Model, Task, binding_for
+from unimask.tasks import Binding, BoundModel, Model, Task, binding_for, completed
 from unimask.training.devices import pick_device
 from unimask.training.memory import check_weights_fit
 from unimask.training.randomness import own_modes, seeded
@@ -69,11 +69,13 @@ def build_model(
     overrides: Overrides = None,
     seed: int | None = None,
     device: Device = "cpu",
-) -> Model:
+) -> BoundModel:
     """A backbone and a head that are bound to some data: `model()` gives [nodes or graphs, outputs].
 
     It sees the labels of `model.train_mask`: the graph's `train_mask`, or what `data.split` asks for. With neither it
     sees none, since any node may be one that you test on. `seed` is as for `build_backbone`, and picks the split too.
+
+    For links, `model(pairs)` gives a logit for each column of [2, pairs]. It sees the training edges, or all of them.
     """
     _refuse_learned_features(data)
 
@@ -85,10 +87,12 @@ def build_model(
     Task.named(loaded.config.data.task)
     loaded, graph = loaded.with_graph(read)
     resolved = loaded.config
-    if not graph.outputs:
+    if not graph.outputs and graph.level != "link":
         raise InputError(f"{graph.name}: has no labels, so the number of classes is unknown. Give it `y`.")
     has_split = graph.splits or resolved.data.split
-    seen = split(graph, resolved.data, seed or 0).train if has_split else torch.zeros(graph.items, dtype=torch.bool)
+    seen = torch.full((graph.items,), graph.level == "link")  # a network needs edges, and can do without labels
+    if has_split:
+        seen = split(graph, resolved.data, seed or 0).train
     task = Task.of(graph, resolved.data.task, graph.y[seen])
     device = pick_device(device, resolved.engine.backend)
     binding = binding_for(resolved, graph, task, graph.with_labels_of(seen).y, seed=seed or 0, device=device)
@@ -96,7 +100,7 @@ def build_model(
         _say_that_labels_are_hidden(binding)
     check_weights_fit(lambda: Model(binding))
     with _drawing(seed):
-        model = Model(binding).to(device)
+        model = completed(Model(binding))
     model.train_mask = graph.in_given_order(seen)
     return model
 

@@ -126,7 +126,6 @@ def test_every_model_trains_without_node_classes(run, graph, name, kind, caplog)
         ({"data.metric": "accuracy"}, "data.metric: accuracy does not score .* Choose from: mae, rmse, r2"),
         ({"data.task": "nodes"}, "data.task: no task is called 'nodes'. Did you mean 'node'"),
         ({"data.task": "graph"}, "data.task: predicting for a graph is not supported"),
-        ({"data.task": "link"}, "data.task: predicting for a link is not supported"),
         ({"data.task": "multilabel"}, "data.task: 'multilabel' takes labels of the type multilabel"),
         ({"train.class_weights": "balanced"}, "train.class_weights: the label is a number"),
     ],

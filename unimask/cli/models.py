@@ -83,15 +83,28 @@ def predict(
     data: Data = None,
     embeddings: Annotated[bool, option("--embeddings", help="Add each node's embedding as more columns.")] = False,
     splits: Annotated[bool, option("--splits", help="Add the column `split`: train, val or test.")] = False,
+    pairs: Annotated[Path | None, option("--pairs", metavar="FILE", help="For links: score these pairs.")] = None,
+    top: Annotated[
+        int | None, option("--top", metavar="K", help="For links: suggest K new neighbours for each node.")
+    ] = None,
     seed: Annotated[int | None, option("--seed", metavar="S", help="The seed to use (default: the best).")] = None,
     overrides: Overrides = None,
     device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
-    """Write each node's prediction, with a column for each class or target."""
+    """Write each node's prediction, with a column for each class or target, or the scores of links."""
     with command(plugins):
         unimask.predict(
-            folder, data, out=out, embeddings=embeddings, splits=splits, seed=seed, overrides=overrides, device=device
+            folder,
+            data,
+            out=out,
+            embeddings=embeddings,
+            splits=splits,
+            pairs=pairs,
+            top=top,
+            seed=seed,
+            overrides=overrides,
+            device=device,
         )
 
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from unimask.training.loop import Trainer
     from unimask.training.results import Result, Spread
 
-_BASELINE_NAMES = {"features_only": "Features only", "majority": "Majority class", "mean": "Training mean"}
 _MOST_CLASSES_SHOWN = 50
 
 
@@ -114,11 +113,13 @@ def _shown(metric: "Metric", score: "Spread | None", runs: int) -> str:
 
 def print_result(result: "Result") -> None:
     from unimask.tasks import Metric
+    from unimask.training.results import BASELINE_NAMES
 
     runs = len(result.runs)
     metric = Metric.pick(result.metric)
     encoder = result.trained.encoder
-    labels = f"{result.classes} classes" if result.classes else f"predicting {', '.join(encoder.targets)}"
+    predicted = "links" if encoder.level == "link" else ", ".join(encoder.targets)
+    labels = f"{result.classes} classes" if result.classes else f"predicting {predicted}"
     sizes = f"{result.nodes:,} nodes, {result.edges:,} edges, {result.features:,} features, {labels}"
     if result.graphs > 1:
         sizes = f"{result.graphs:,} graphs, {sizes}"
@@ -132,7 +133,7 @@ def print_result(result: "Result") -> None:
     print(printable(f"Split: {result.split}. {units}, over {runs} {'runs' if runs > 1 else 'run'}.\n"))
 
     rows = [[result.model, _shown(metric, result.val, runs), _shown(metric, result.test, runs)]]
-    for key, name in _BASELINE_NAMES.items():
+    for key, name in BASELINE_NAMES.items():
         if key in result.baselines:
             rows.append([name, "", _shown(metric, result.baselines[key], runs)])
     print_table(["", f"Validation {metric.title}", f"Test {metric.title}"], rows)

@@ -39,6 +39,8 @@ class TrainOptions(Options):
     """Train on batches of about this many nodes, each a union of METIS parts. Off: on the whole graph at once."""
     batch_graphs: PositiveInt = 32
     """In a collection, the graphs in one step of each rank."""
+    batch_links: PositiveInt | None = None
+    """For links, those that one step of each rank hides and scores. Default: a quarter, and at most 65,536."""
     optimizer: Literal["adam", "adamw"] = "adam"
     """`adamw` decays the weights directly, and `adam` through the gradient."""
     lr: PositiveFloat = 1e-3
@@ -64,6 +66,6 @@ class TrainOptions(Options):
     class_weights: Literal["auto", "balanced"] | dict[str, PositiveFloat] | None = "auto"
     """`balanced` gives all classes equal weight, and `auto` does so for `macro_f1` alone. Or class name: weight."""
     baselines: bool | None = True
-    """On your own data, also score the majority class or the mean, and a model that sees no edges."""
+    """On your own data, also score the majority class or mean, and a model without edges. For links, two heuristics."""
     tensorboard: bool | None = False
     """Also write the curves for TensorBoard into the run folder. Needs the extra `tensorboard`."""

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["number", "date", "vector", "category", "text"]
 LabelType = Literal["class", "number", "multilabel"]
-Level = Literal["node", "graph"]
+Level = Literal["node", "graph", "link"]
 Vocabularies = tuple[tuple[int, ...] | None, ...]
 """For each column of features, the value behind each of its categories, or None for numbers. Empty if all are."""
 
@@ -82,6 +82,14 @@ class Encoder(Saved):
     """The column that held the edges' weights. It is among `edge_columns` too."""
     hidden: tuple[str, ...] = ()
     """The columns that held the label, its copies and the split."""
+    directed: bool = False
+    two_kinds: bool = False
+    """For links: whether u -> v is another edge than v -> u, and whether each joins two kinds of node."""
+
+    @property
+    def has_ordered_ends(self) -> bool:
+        """Whether the source of a link is told from its target."""
+        return self.directed or self.two_kinds
 
     @property
     def node_categories(self) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from unimask.data.structure import structural_features
 from unimask.errors import InputError
 from unimask.masks import UNLABELLED, Algebra, AttributedGraph, Builder, Topology
 
-DEFAULT_METRICS = {"class": "accuracy", "number": "mae", "multilabel": "roc_auc"}
+DEFAULT_METRICS = {"class": "accuracy", "number": "mae", "multilabel": "roc_auc", "link": "mrr"}
 
 
 class Split(NamedTuple):
@@ -75,7 +75,7 @@ class Graph:
     """The names of the classes. Empty for numbers."""
     metric: str = ""
     """Left out, it is the usual one for the label type."""
-    label_type: LabelType = "class"
+    label_type: LabelType | Literal["link"] = "class"
     targets: tuple[str, ...] = ()
     """The names of the numbers to predict. Empty for classes."""
     edge_weight: Tensor | None = None

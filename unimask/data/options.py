@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, field_validator
+from pydantic import ConfigDict, Field, PositiveInt, field_validator
 
 from unimask.data.encoder import LabelType
 from unimask.data.split_forms import SplitChoice
@@ -28,7 +28,13 @@ class DataOptions(TableOptions):
     smiles: Column | None = None
     """In a table of molecules, the column of SMILES. Default: the one with `smiles` in its name."""
     task: str | None = None
-    """What is predicted: `node`, `graph`, or a plug-in task's name. Default: `graph` where graphs have labels."""
+    """What is predicted: `node`, `graph`, `link`, or a plug-in task's name. Default: what the data has labels for."""
+    directed: bool = False
+    """For links: whether u -> v is another edge than v -> u."""
+    two_kinds: bool | None = None
+    """For links: whether each edge joins two kinds of node, such as a user and an item. Default: inferred."""
+    negatives: PositiveInt = Field(1000, le=1_000_000)
+    """For links: how many pairs that are no edge a held-out edge is ranked among, unless the data has its own."""
     label_type: LabelType | None = None
     """Whether the label is one class, a number, or any count of classes. Default: inferred."""
     split: SplitChoice | None = None
@@ -37,7 +43,7 @@ class DataOptions(TableOptions):
     Default: as supplied, else by scaffold for molecules, else random.
     """
     metric: str | None = None
-    """The score to report and to stop on. Default: a named set's usual one, else accuracy, mae or roc_auc by label."""
+    """The score to report and to stop on. Default: a named set's usual one, else accuracy, mae, roc_auc or mrr."""
     node_order: Literal["id", "rows"] = "id"
     """The order in which a model sees nodes that have ids. With `rows`, shuffled tables give other results."""
     empty_classes: bool = False

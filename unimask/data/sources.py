@@ -13,6 +13,7 @@ from unimask.data.collections.named import COLLECTIONS
 from unimask.data.collections.sources import is_instance, read_collection
 from unimask.data.encoder import Encoder
 from unimask.data.graph import Graph
+from unimask.data.links.sources import is_for_links, read_links
 from unimask.data.named import NAMES, known_name, load_named
 from unimask.data.npz import from_npz
 from unimask.data.options import DataOptions
@@ -32,7 +33,7 @@ def load(
     encoded as that run's graph was, and comes without labels. `seeds` are those of the runs to come: only the labels
     that they train on decide which of a table's columns are left out as leaks.
     """
-    if isinstance(source, Graph):
+    if isinstance(source, Graph) and (source.level == "link" or not is_for_links(source, options, encoder)):
         return source
     graph = _read(_resolve(source, options), options, encoder, seeds)
     graph = replace(graph, name=source_name(source, options), metric=options.metric or graph.metric)
@@ -74,6 +75,8 @@ def _resolve(source: Any, options: DataOptions) -> Any:
 
 
 def _read(source: Any, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]) -> Graph:
+    if is_for_links(source, options, encoder):
+        return read_links(_named(source, options, None) if isinstance(source, str) else source, options, encoder)
     if isinstance(source, str):
         return _named(source, options, encoder)
     if collection := read_collection(source, options, encoder, seeds):

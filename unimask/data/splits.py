@@ -27,7 +27,7 @@ def split(graph: Graph, options: DataOptions, seed: int) -> Split:
             graph = with_scaffolds(graph)
         return _draw(wanted, graph, seed)
     if wanted == "random" or (wanted is None and not graph.splits):
-        return _draw(Shares(), graph, seed)
+        return _draw(Shares(train=0.8, val=0.1) if graph.level == "link" else Shares(), graph, seed)
     if wanted == "public" and graph.public:
         return graph.public
     if not graph.splits or not (wanted in (None, "public") or graph.splits[0].name.startswith("column")):
@@ -58,6 +58,8 @@ def check_trainable(graph: Graph, chosen: Split) -> None:
                 f"{graph.name}: the split '{chosen.name}' has no labelled {part} {graph.level}s. "
                 f"Label more {graph.level}s, or change data.split."
             )
+    if graph.level == "link":  # whose other class is the pairs that are not linked
+        return
     y = graph.y[chosen.train].numpy()
     columns = y.reshape(len(y), -1)
     varies = np.fmin.reduce(columns) < np.fmax.reduce(columns)  # both skip NaN

@@ -1,9 +1,11 @@
 """What is predicted: each task's loss and predictions, the metrics, and a model that is bound to its data."""
 
-from unimask.tasks import class_metrics, number_metrics
+from unimask.tasks import class_metrics, link_metrics, number_metrics
 from unimask.tasks.binding import Binding
+from unimask.tasks.choice import binding_for, completed
 from unimask.tasks.classification import Classification
-from unimask.tasks.collection import Collection, binding_for
+from unimask.tasks.collection import Collection
+from unimask.tasks.links import LinkBinding, LinkModel, LinkPrediction
 from unimask.tasks.losses import LossTerm
 from unimask.tasks.metric import Metric
 from unimask.tasks.model import BoundModel, Model, Outputs
@@ -16,6 +18,9 @@ __all__ = [
     "BoundModel",
     "Classification",
     "Collection",
+    "LinkBinding",
+    "LinkModel",
+    "LinkPrediction",
     "LossTerm",
     "Metric",
     "Model",
@@ -25,5 +30,7 @@ __all__ = [
     "Task",
     "binding_for",
     "class_metrics",
+    "completed",
+    "link_metrics",
     "number_metrics",
 ]

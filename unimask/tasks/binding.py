@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unimask.data import UNLABELLED, Graph
+from unimask.data import UNLABELLED, Graph, Split
 from unimask.engine.rows import Rows
 from unimask.masks import REAL, Builder, Label
 from unimask.nn import Architecture, Structure
@@ -72,6 +72,11 @@ class Binding:
         )
 
     @property
+    def width(self) -> int:
+        """The number of outputs of the network, for each node or graph."""
+        return self.task.width(self.graph)
+
+    @property
     def device(self) -> torch.device:
         return self.structure.device
 
@@ -83,6 +88,14 @@ class Binding:
     def parts(self, items: Tensor | None = None) -> Iterator[Part]:
         """The passes that give, in order, the outputs of the items in a Boolean mask (default: all)."""
         yield Part(self.structure.wanted(items), self.structure)
+
+    def held_out(self, split: Split, part: str) -> Iterator[Part]:
+        """The passes that score the `val` or the `test` part of a split."""
+        return self.parts(getattr(split, part))
+
+    def labels_of(self, split: Split, part: str) -> Tensor:
+        """The labels of the rows that those passes give."""
+        return self.graph.y[getattr(split, part)]
 
     def features_of(self, structure: Structure) -> Features:
         return self.features

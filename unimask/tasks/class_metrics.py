@@ -1,5 +1,7 @@
 """Metrics for one class per row, and for any count of classes. No shape depends on the values."""
 
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,7 +12,7 @@ from unimask.tasks.metric import Metric
 class ClassMetric(Metric):
     """A share that is better the higher it is."""
 
-    label_types = ("class", "multilabel")
+    label_types: ClassVar[tuple[str, ...]] = ("class", "multilabel")
     higher_is_better = True
     is_share = True
 
@@ -28,6 +30,7 @@ class Accuracy(ClassMetric, by="accuracy"):
 class RocAuc(ClassMetric, by="roc_auc"):
     """The share of negatives that a positive outranks, where a tie counts half; the mean over the classes."""
 
+    label_types = (*ClassMetric.label_types, "link")
     title = "ROC-AUC"
 
     def compute(self, predictions: Tensor, labels: Tensor) -> Tensor:

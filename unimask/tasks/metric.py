@@ -1,6 +1,7 @@
 """A metric: one number for how good predictions are, and which way is better."""
 
 import math
+import re
 from typing import Any, ClassVar, Self
 
 from torch import Tensor
@@ -15,7 +16,7 @@ class Metric(Component):
     named_in = ("data.metric",)
 
     label_types: ClassVar[tuple[str, ...]]
-    """The label types that it scores: `class`, `number`, `multilabel`."""
+    """The label types that it scores: `class`, `number`, `multilabel`, `link`."""
     higher_is_better: ClassVar[bool]
     is_share: ClassVar[bool] = False
     """Whether it runs from 0 to 1 and is shown in percent. Otherwise it is shown as it is."""
@@ -32,6 +33,8 @@ class Metric(Component):
 
     @classmethod
     def pick(cls, given: Any) -> Self:
+        if isinstance(given, str) and (written := re.fullmatch(r"(?i)hits@([1-9][0-9]{0,8})", given)):
+            given = {"by": "hits", "k": int(written[1])}
         if isinstance(given, str) and given not in cls.choices:
             raise InputError(
                 f"data.metric: no metric is called '{given}'. {suggest(given, cls.choices)} A plug-in's needs --plugin."
@@ -69,5 +72,10 @@ class Metric(Component):
     @classmethod
     def for_labels(cls, label_type: str) -> dict[str, "Metric"]:
         """The built-in metrics that score this type of label."""
-        members = cls.choices.items()
-        return {name: member() for name, member in members if member.built_in() and label_type in member.label_types}
+        members = [member for member in cls.choices.values() if member.built_in() and label_type in member.label_types]
+        return {name: metric for member in members for name, metric in member.reported().items()}
+
+    @classmethod
+    def reported(cls) -> dict[str, "Metric"]:
+        """The forms of this metric that results list, by their names in configs."""
+        return {cls.by: cls()}

@@ -110,7 +110,7 @@ class Model(BoundModel):
         classifiers = {}
         for name, layout in architecture.towers().items():
             towers[name] = Tower(layout, architecture, binding.sizes)
-            classifiers[name] = Linear(towers[name].width, binding.task.width(binding.graph))
+            classifiers[name] = Linear(towers[name].width, binding.width)
         shares = [tower.layout.options.share for tower in towers.values()]
         self.backbone = Backbone(architecture, binding.sizes, towers, seed=binding.seed)
         self.head = Head(classifiers, shares, by_confidence=architecture.model.fuse == "confidence")

@@ -14,7 +14,6 @@ from unimask.tasks.metric import Metric
 
 LEVELS = ("node", "graph")
 """What `data.task` may name besides a task itself. The label type then picks the task."""
-UNSUPPORTED_LEVELS = ("link",)
 
 ClassWeights = str | Mapping[str, float] | None
 
@@ -81,11 +80,6 @@ class Task(Component):
         """The task that `data.task` names, or None if it leaves that to the label type."""
         if name is None or name in LEVELS:
             return None
-        if name in UNSUPPORTED_LEVELS:
-            raise InputError(
-                f"data.task: predicting for a {name} is not supported. unimask trains on labels of nodes and graphs: "
-                "leave this key out, or put unimask.build_backbone in a training loop of your own."
-            )
         if name not in cls.choices:
             hint = suggest(name, [*LEVELS, *cls.choices])
             raise InputError(f"data.task: no task is called '{name}'. {hint} A plug-in's needs --plugin.")
@@ -160,7 +154,7 @@ class Task(Component):
         return torch.lerp(second, first, trust.sigmoid())
 
 
-Task.reserve([*LEVELS, *UNSUPPORTED_LEVELS])
+Task.reserve(LEVELS)
 
 
 def named_weights(graph: Graph, given: Mapping[str, float]) -> Tensor:

@@ -1,5 +1,6 @@
 """A user's own `nn.Module`, trained as a model of a config is."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -27,7 +28,7 @@ class UserModel(BoundModel):
 
     def __init__(self, binding: Binding, factory: Factory) -> None:
         super().__init__(binding)
-        self.width = binding.task.width(binding.graph)
+        self.width = binding.width
         self.data = _as_data(binding.sample().graph, binding)
         self.module = _checked(call_factory(factory, self.data, self.width)).to(binding.device)
         with torch.no_grad():  # lazy layers get their weights here, under the seed
@@ -51,7 +52,23 @@ class UserModel(BoundModel):
     def _data_of(self, structure: Structure) -> "Data":
         if isinstance(structure, GraphBatch):
             return _as_data(structure.graph, self.binding)
-        return self.data if structure.is_whole else self.data.subgraph(structure.index(structure.ids(REAL)))
+        data = self.data
+        if structure.builder is not self.binding.builder:  # a step that hides some links
+            data = structure.builder.graph.cache.remember(
+                "data", lambda: _as_data(self._shown(structure), self.binding)
+            )
+        return data if structure.is_whole else data.subgraph(structure.index(structure.ids(REAL)))
+
+    def _shown(self, structure: Structure) -> Graph:
+        shown = structure.builder.graph
+        weights = shown.topology.edge_weight
+        return replace(
+            self.binding.graph,
+            x=shown.x,
+            edge_index=shown.edge_index,
+            edge_attr=shown.edge_attr,
+            edge_weight=None if weights is None else torch.from_numpy(weights),
+        )
 
     def _as_rows(self, outputs: Any, rows: int) -> Tensor:
         if isinstance(outputs, Tensor) and self.width == 1 and outputs.dim() == 1:
@@ -92,7 +109,7 @@ def _as_data(graph: Graph, binding: Binding) -> "Data":
         y=y,
         train_mask=torch.from_numpy(has_label(y.numpy())),
         batch=torch.tensor(graph.topology.batch, dtype=torch.int64),
-        num_classes=binding.task.width(graph),
+        num_classes=binding.width,
     )
     if not graph.lists_both_ways:
         _add_reverse_edges(data)

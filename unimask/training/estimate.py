@@ -73,7 +73,7 @@ class Estimate:
         """What the forward pass keeps for the backward pass, on this share of the graph."""
         numbers = 0.0
         widest = 0.0
-        outputs = self.binding.task.width(self.binding.graph)
+        outputs = self.binding.width
         for tower in self.towers:
             rows = self._rows(tower.layout.sets)
             numbers += rows * (self._features(tower, share) + tower.input.kept(0))

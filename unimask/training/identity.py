@@ -7,6 +7,7 @@ from typing import Any
 
 from unimask.config.options import Config
 from unimask.data import Graph
+from unimask.data.links import LinkGraph
 
 
 def run_identity(config: Config, graph: Graph, seed: int) -> dict[str, Any]:
@@ -31,6 +32,8 @@ def graph_hash(config: Config, graph: Graph) -> str:
 
 def inputs_hash(config: Config, graph: Graph) -> str:
     """The same without labels and splits, which recognises a graph that is loaded for predictions."""
+    if isinstance(graph, LinkGraph):
+        graph = graph.whole
     return graph_hash(config, replace(graph, y=graph.y[:0], splits=(), public=None))
 
 

@@ -14,12 +14,13 @@ from unimask.config.options import Config
 from unimask.data import Graph, Split, check_trainable
 from unimask.engine.precision import precision
 from unimask.errors import InputError
-from unimask.tasks import BoundModel, Collection, Metric, Task, binding_for
+from unimask.tasks import BoundModel, Collection, LinkBinding, Metric, Task, binding_for
 from unimask.tasks.binding import Part
 from unimask.training.averaging import Average
 from unimask.training.batches import Batches
 from unimask.training.files import Groups
 from unimask.training.graph_batches import GraphBatches
+from unimask.training.link_batches import LinkBatches, LinkObjective
 from unimask.training.losses import Loss, Objective
 from unimask.training.makers import FROM_CONFIG, Maker, Stepper
 from unimask.training.memory import check_memory, make_room
@@ -80,6 +81,7 @@ class Trainer:
     ) -> None:
         check_trainable(graph, split)
         self.config = config
+        self.graph = graph
         self.options = config.train
         self.split = split
         self.seed = seed
@@ -87,14 +89,14 @@ class Trainer:
         self.maker = maker
         self.task = Task.of(graph, config.data.task, graph.y[split.train], config.train.class_weights)
         self.metric = self.task.metric
-        self.val_labels = graph.y[split.val]
-        _check_metric_is_defined(self.task, graph, split)
 
         self.train_labels = graph.with_labels_of(split.train).y
         self.binding = binding_for(
             config, graph, self.task, self.train_labels, seed=seed, device=device, chunk_rows=config.train.batch_nodes
         )
         self.device = self.binding.device
+        self.val_labels = self.binding.labels_of(split, "val")
+        _check_metric_is_defined(self.task, graph, split, self.val_labels)
         self.batches = self._batches()
         self.peak_memory = self._check_memory() if checks_memory else None  # before any weight exists
 
@@ -110,7 +112,8 @@ class Trainer:
             self.average = Average(self.model, self.learner, config.train.average)
 
         self._loss_of_learner = ranks.averaging(_LossOfModel(self.learner))
-        self.objective = Objective(config.train, self.binding, split.train, self.train_labels)
+        objective = LinkObjective if isinstance(self.binding, LinkBinding) else Objective
+        self.objective = objective(config.train, self.binding, split.train, self.train_labels)
         groups = self.learner.parameter_groups(config.train.weight_decay or 0.0)
         names = {weight: name for name, weight in self.learner.named_parameters()}
         self.optimizer = Adam(groups, names, decoupled=config.train.optimizer == "adamw")
@@ -118,8 +121,10 @@ class Trainer:
         self.best: Epoch | None = None
         self.best_weights: dict[str, Tensor] = {}
 
-    def _batches(self) -> Batches | GraphBatches | None:
+    def _batches(self) -> Batches | GraphBatches | LinkBatches | None:
         options = self.options
+        if isinstance(self.binding, LinkBinding):
+            return LinkBatches(self.binding, options.batch_links, options.batch_nodes, self.seed, self.ranks)
         if isinstance(self.binding, Collection):
             if options.batch_nodes:
                 raise InputError("train.batch_nodes: cuts one graph, and these are many. Use train.batch_graphs.")
@@ -167,12 +172,12 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self) -> Tensor:
-        return self.model.eval().outputs_of(self._kept_validation or self.binding.parts(self.split.val)).fused
+        return self.model.eval().outputs_of(self._kept_validation or self.binding.held_out(self.split, "val")).fused
 
     @cached_property
     def _kept_validation(self) -> Iterable[Part]:
         """The passes with their masks and plans, unless they are so many that each epoch should make them anew."""
-        parts = list(islice(self.binding.parts(self.split.val), KEPT_PARTS + 1))
+        parts = list(islice(self.binding.held_out(self.split, "val"), KEPT_PARTS + 1))
         return parts if len(parts) <= KEPT_PARTS else ()
 
     def fit(self, *on_epoch: Callable[["Trainer"], None]) -> None:
@@ -218,11 +223,18 @@ class Trainer:
         self.model.load_state_dict(self.best_weights)
         self.model.eval()
 
-    @torch.no_grad()
     def predictions(self, items: Tensor) -> Tensor:
         """For the nodes or graphs in a Boolean mask, in float64 on the CPU."""
+        return self._predictions(self.binding.parts(items))
+
+    def on_test_part(self) -> tuple[Tensor, Tensor]:
+        """The predictions, and the labels that they are scored against."""
+        return self._predictions(self.binding.held_out(self.split, "test")), self.binding.labels_of(self.split, "test")
+
+    @torch.no_grad()
+    def _predictions(self, parts: Iterable[Part]) -> Tensor:
         with self.maker.running(self.binding):
-            outputs = self.model.outputs_of(self.binding.parts(items)).fused
+            outputs = self.model.outputs_of(parts).fused
         return self.task.predictions(outputs.cpu().double())
 
     def state(self) -> Groups:
@@ -266,8 +278,7 @@ class Trainer:
         return f"The loss turned NaN or infinite at epoch {epoch} of seed {self.seed}. {cause}"
 
 
-def _check_metric_is_defined(task: Task, graph: Graph, split: Split) -> None:
-    labels = graph.y[split.val]
+def _check_metric_is_defined(task: Task, graph: Graph, split: Split, labels: Tensor) -> None:
     guesses = task.constant(graph.y[split.train]).expand(len(labels), -1)
     # A little noise, since a metric such as a correlation is undefined for constant predictions too.
     noise = torch.rand(guesses.shape, generator=torch.Generator().manual_seed(0))

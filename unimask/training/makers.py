@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unimask.config.options import Config
 from unimask.engine import pooled
-from unimask.tasks import Binding, BoundModel, Model
+from unimask.tasks import Binding, BoundModel, Model, completed
 from unimask.tasks.signatures import Factory
 from unimask.tasks.user_model import UserModel
 from unimask.training.out_of_memory import explained
@@ -25,7 +25,7 @@ class FromConfig:
         return config
 
     def model(self, binding: Binding) -> BoundModel:
-        return Model(binding).to(binding.device)
+        return completed(Model(binding))
 
     def stepper(self, step: Step, binding: Binding, repeats: bool) -> Stepper:
         return Replayed(step, binding, repeats)
@@ -52,7 +52,7 @@ class FromFactory:
         return stand_in.model_copy(update={"data": config.data})
 
     def model(self, binding: Binding) -> BoundModel:
-        return UserModel(binding, self.factory)
+        return completed(UserModel(binding, self.factory))
 
     def stepper(self, step: Step, binding: Binding, repeats: bool) -> Stepper:
         return lambda lr, steps_left: step(lr)

@@ -26,6 +26,8 @@ def announce(trainer: Trainer) -> None:
         log.info(line)
     if binding.graph.is_collection and binding.architecture.model.label_input:
         log.warning("model.label_input is skipped: a held-out graph has no labels to show.")
+    if trainer.graph.level == "link" and binding.architecture.model.label_input:
+        log.warning("model.label_input is skipped: where links are predicted, nodes have no labels.")
     if batches := trainer.batches:
         shared = f", shared among {trainer.ranks.count} ranks" if trainer.ranks.count > 1 else ""
         log.info(f"batches: {batches}{shared}")

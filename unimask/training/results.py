@@ -12,6 +12,14 @@ from unimask.training.trained import Trained
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+BASELINE_NAMES = {
+    "features_only": "Features only",
+    "majority": "Majority class",
+    "mean": "Training mean",
+    "common_neighbours": "Common neighbours",
+    "adamic_adar": "Adamic-Adar",
+}
+
 
 @dataclass(frozen=True)
 class Spread:

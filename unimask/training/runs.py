@@ -14,12 +14,13 @@ from unimask.config.options import Config
 from unimask.data import Graph, split
 from unimask.engine import release
 from unimask.errors import InputError
-from unimask.tasks import Metric, Task
+from unimask.tasks import LinkBinding, Metric, Task
 from unimask.tasks.class_metrics import per_class
 from unimask.tasks.signatures import Factory
 from unimask.training.baselines import baselines
 from unimask.training.files import Groups, write_json
 from unimask.training.folder import RESULTS, RunFolder
+from unimask.training.link_baselines import heuristics
 from unimask.training.loop import Diverged, Epoch, Trainer
 from unimask.training.makers import FROM_CONFIG, FromFactory
 from unimask.training.notices import announce
@@ -113,10 +114,12 @@ def train(
 
 
 def _finish(trainer: Trainer, folder: RunFolder | None, test: bool) -> Finished:
-    graph = trainer.binding.graph
+    graph = trainer.graph
     tensors = snapshot(trainer)
     scores: dict[str, Any] = _test_scores(trainer) if test else {"test": None}
-    if test and graph.own and trainer.options.baselines:
+    if test and isinstance(trainer.binding, LinkBinding):
+        scores["baselines"] = heuristics(trainer.binding, trainer.split) if trainer.options.baselines else {}
+    elif test and graph.own and trainer.options.baselines:
         scores["baselines"] = baselines(trainer.config, graph, trainer.split, trainer.seed, trainer.device)
     assert trainer.best is not None
     result = SeedResult(
@@ -165,7 +168,7 @@ def _resume(trainer: Trainer, folder: RunFolder | None) -> Groups | None:
 
 def _keep_best(trainer: Trainer, folder: RunFolder | None, error: Diverged) -> None:
     assert trainer.best is not None
-    graph = trainer.binding.graph
+    graph = trainer.graph
     trainer.restore_best()
     tensors = trainer.ranks.first(partial(snapshot, trainer))
     error.trained = Trained(
@@ -177,9 +180,8 @@ def _keep_best(trainer: Trainer, folder: RunFolder | None, error: Diverged) -> N
 
 
 def _test_scores(trainer: Trainer) -> dict[str, Any]:
-    graph = trainer.binding.graph
-    predictions = trainer.predictions(trainer.split.test)
-    labels = graph.y[trainer.split.test]
+    graph = trainer.graph
+    predictions, labels = trainer.on_test_part()
     metrics = Metric.for_labels(graph.label_type) | {graph.metric: trainer.metric}
     scores = {name: metric.score(predictions, labels) for name, metric in metrics.items()}
     if scores[graph.metric] is None:

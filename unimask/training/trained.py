@@ -13,13 +13,15 @@ from unimask.config.files import Overrides
 from unimask.config.load import load_data
 from unimask.config.options import Config
 from unimask.data import Encoder, Graph, Split, load, split
+from unimask.data.links import LinkGraph
 from unimask.data.splits import PARTS
 from unimask.engine import release
 from unimask.errors import InputError
 from unimask.masks import partitions
-from unimask.tasks import Binding, BoundModel, Task, binding_for
+from unimask.tasks import Binding, BoundModel, LinkModel, Task, binding_for
 from unimask.training.devices import pick_device
 from unimask.training.files import Groups
+from unimask.training.link_predictions import LinkScorer, check_request
 from unimask.training.loop import Trainer
 from unimask.training.makers import FROM_CONFIG, Maker
 from unimask.training.predictions import check_destination, prediction_table, write_table
@@ -127,10 +129,16 @@ class Trained:
         out: str | Path | None = None,
         embeddings: bool = False,
         splits: bool = False,
+        pairs: Any = None,
+        top: int | None = None,
         overrides: Overrides = None,
         device: str | torch.device = "auto",
     ) -> "DataFrame":
-        """A row per item: `id`, `prediction`, a column for each class or target, and on request split and embedding."""
+        """A row per item: `id`, `prediction`, a column for each class or target, and on request split and embedding.
+
+        For links: `source`, `target` and `score`, of the `pairs` in a table or of each node's `top` new neighbours.
+        """
+        check_request(self.encoder.level, pairs=pairs, top=top, out=out, of_items=embeddings or splits)
         if out is not None:
             check_destination(Path(out), self.config.data, load_data(data, overrides, self.config.data)[1])
         device = pick_device(device, self.config.engine.backend)
@@ -139,8 +147,12 @@ class Trained:
         try:
             model = self.model(graph, device)
             with torch.no_grad(), self.maker.running(model.binding):
-                outputs = model.outputs_of(model.binding.parts(), embeddings=embeddings)
-            table = prediction_table(graph, model.binding.task, outputs.fused, outputs.embeddings, parts)
+                if isinstance(model, LinkModel):
+                    scorer = LinkScorer(model)
+                    table = scorer.top(top) if top else scorer.of_pairs(pairs, self.config.data)
+                else:
+                    outputs = model.outputs_of(model.binding.parts(), embeddings=embeddings)
+                    table = prediction_table(graph, model.binding.task, outputs.fused, outputs.embeddings, parts)
         finally:
             release()
         if out is not None:
@@ -152,6 +164,10 @@ class Trained:
         config = self.config
         task = Task.unfitted(graph, config.data.task).with_fitted(self.tensors.get("task", {}))
         bind = partial(binding_for, config, graph, task, seed=self.seed, device=device)
+        if isinstance(graph, LinkGraph):
+            # Supplied pairs stay held out, so that their scores are the run's. A drawn split has served its purpose.
+            labels = graph.with_labels_of(graph.splits[0].train).y if graph.splits else None
+            return bind(labels=labels, chunk_rows=config.train.batch_nodes or CHUNK_ROWS)
         if self.is_own(graph):
             return bind(labels=self.train_labels, chunk_rows=config.train.batch_nodes)
         if config.model.label_input and not graph.is_collection:

@@ -23,7 +23,12 @@ from unimask.errors import InputError, suggest
 
 
 def build(
-    nodes: TextTable, edges: TextTable, options: DataOptions, encoder: Encoder | None, seeds: Sequence[int]
+    nodes: TextTable,
+    edges: TextTable,
+    options: DataOptions,
+    encoder: Encoder | None,
+    seeds: Sequence[int],
+    node_columns: type[NodeColumns] = NodeColumns,
 ) -> Graph:
     """A graph to train on with these seeds, or with the `encoder` of a trained run, one to predict on."""
     if not nodes.rows:
@@ -32,14 +37,12 @@ def build(
     links.notes[:0] = [*nodes.notes, *edges.notes]
     if encoder:
         return _for_predicting(nodes, edges, links, options, encoder)
-    return _for_training(nodes, edges, links, options, seeds)
-
-
-def _for_training(
-    nodes: TextTable, edges: TextTable, links: Links, options: DataOptions, seeds: Sequence[int]
-) -> Graph:
     _check_names(nodes, edges, options)
-    columns = NodeColumns(nodes, options, links.ids, seeds)
+    return _for_training(node_columns(nodes, options, links.ids, seeds), edges, links, options)
+
+
+def _for_training(columns: NodeColumns, edges: TextTable, links: Links, options: DataOptions) -> Graph:
+    nodes = columns.nodes
     features = columns.features()
     features.notes[:0] = columns.notes
     file = _feature_file(nodes, links, options, None)

@@ -155,7 +155,7 @@ class EndChooser:
     def refuse_two_kinds(self, ends: list[int], ids: IdColumn) -> None:
         """Users and movies are often both numbered from 1, and movie 7 is not user 7."""
         names = [self.edges.names[end] for end in ends]
-        if self.given != [None, None] or not _are_two_kinds(names, ids.name):
+        if self.given != [None, None] or not are_two_kinds(names, ids.name):
             return
         if shared := set(self.cells(ends[0])) & set(self.cells(ends[1])):
             raise InputError(
@@ -172,7 +172,7 @@ def _differences(first: list[str], second: list[str]) -> list[tuple[str, str]]:
     return [(one, other) for one, other in zip(first, second, strict=True) if one != other]
 
 
-def _are_two_kinds(names: list[str], id_name: str) -> bool:
+def are_two_kinds(names: list[str], id_name: str) -> bool:
     """Whether two names stand for different things, as against two parts that one kind of thing plays."""
     first, second, listed = ({w for w in words(name) if w != "id" and not w.isdigit()} for name in (*names, id_name))
     if not first or not second or first & second or any(map(RELATION_WORD.match, first | second)):
