@@ -15,6 +15,7 @@ from unimask.config.options import Config
 from unimask.config.zoo import zoo_files
 from unimask.data import Graph, load, split
 from unimask.diagnostics.inspection import Inspection
+from unimask.diagnostics.links import on_training_edges
 from unimask.diagnostics.question import Question
 from unimask.diagnostics.subject import Subject
 from unimask.engine import release
@@ -67,11 +68,18 @@ def inspect(
         seeds = seed_range(seed or 0, 1)
         config, loaded = _load(target, data, overrides, extra, seeds)
         subject = Subject(config, loaded, split(loaded, config.data, seeds[0]), seeds[0], all_labels, question)
+    elif trained.encoder.level == "link":
+        loaded = trained.graph(data, overrides)
+        chosen = split(loaded, trained.config.data, trained.seed)
+        subject = Subject(trained.config, loaded, chosen, trained.seed, all_labels, question)
     elif graph is not None and data is not None:  # as for `predict`: any graphs, and no label is read
         subject = Subject(trained.config, trained.graph(data, overrides), None, trained.seed, all_labels, question)
     else:
         loaded, chosen = trained.labelled_graph(data, overrides)
         subject = Subject(trained.config, loaded, chosen, trained.seed, all_labels, question)
+    if subject.graph.level == "link":
+        subject = on_training_edges(subject)
+        trained = None
 
     experts = {} if target is None else subject.config.experts()
     given = {f"({e})" if e in experts else e: ExpertOptions(mask=e).within(subject.config.model) for e in extra}

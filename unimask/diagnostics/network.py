@@ -15,12 +15,13 @@ from unimask.diagnostics.sample import Sample
 from unimask.diagnostics.survey import bind, union_of_kinds
 from unimask.errors import at
 from unimask.masks import REAL, Builder
+from unimask.nn.link_decoder import LinkDecoder
 from unimask.nn.mixture import Mixture
 from unimask.nn.skeleton import without_weights
 from unimask.nn.step import Step
 from unimask.nn.tower import Tower
 from unimask.nn.weights import Parts
-from unimask.tasks import Binding, Model
+from unimask.tasks import Binding, LinkBinding, LinkModel, Model
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def summary(config: str | Path | Mapping[str, Any], data: Any = None, *, overrid
     binding = bind(resolved, graph, split(graph, resolved.data, 0), 0)
     with without_weights():
         model = Model(binding)
+        decoder = LinkModel(binding, model).decoder if isinstance(binding, LinkBinding) else None
     towers = [
         {
             "name": name,
@@ -61,6 +63,7 @@ def summary(config: str | Path | Mapping[str, Any], data: Any = None, *, overrid
     sample = Sample.of(graph).graph
     builder = sample.builder(resolved.algebra()) if graph.is_collection else binding.builder
     fuse = {"by": resolved.model.fuse, "parameters": _count(model.head.confidence)}
+    decoders = [{"name": "link", "parameters": _count(decoder), "parts": _of_decoder(decoder)}] if decoder else []
     return {
         "model": resolved.name,
         "data": graph.name,
@@ -73,11 +76,11 @@ def summary(config: str | Path | Mapping[str, Any], data: Any = None, *, overrid
         "nodes": graph.nodes,
         "features": binding.sizes.features,
         "outputs": binding.task.width(graph),
-        "parameters": _count(model),
+        "parameters": _count(model, decoder),
         "encodings": {name: encoding.count for name, encoding in resolved.encodings.items()},
         "node_sets": _node_sets(binding, builder, counted=names_graph),
         "masks": _masks(binding, builder, counted=names_graph),
-        "towers": towers,
+        "towers": towers + decoders,
         "fuse": fuse if len(towers) > 1 else None,
     }
 
@@ -143,6 +146,10 @@ def _parts(tower: Tower, classifier: nn.Linear) -> Iterator[Part]:
     if tower.head:
         yield Part("head", _as_written(options.head), _count(tower.head), width, tower.width)
     yield Part("classifier", "[linear]", _count(classifier), tower.width, classifier.out_features)
+
+
+def _of_decoder(decoder: LinkDecoder) -> list[dict[str, Any]]:
+    return [asdict(Part(name, does, _count(*modules))) for name, does, modules in decoder.describe()]
 
 
 def _as_written(chain: Any) -> str:

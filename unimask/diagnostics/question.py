@@ -34,6 +34,8 @@ class Question:
                 raise InputError(
                     f"--{level}: explains a prediction, so it needs a run folder. Train one with `unimask run`."
                 )
+            if trained.encoder.level == "link":
+                raise InputError(f"--{level}: this run predicts links. Score some with `unimask predict --pairs`.")
             if level != (own := trained.encoder.level):
                 raise InputError(f"--{level}: this run predicts for each {own}. Use --{own} with the id of one.")
 

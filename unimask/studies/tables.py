@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from unimask.studies.formats import ScoreTable
 from unimask.studies.scoring import Row
 from unimask.tasks import Metric
+from unimask.training.results import BASELINE_NAMES
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -101,6 +102,10 @@ def _table(data: str, rows: list[Row]) -> ScoreTable:
     if trials := rows[0]["trials"]:
         items = f"{rows[0]['level']}s"
         notes.append(f"Every model was tuned with the same budget: {trials} trials on each split's validation {items}.")
+    if rows[0]["task"] == "link" and (heuristics := next(filter(None, (row["baselines"] for row in rows)), None)):
+        metric = Metric.pick(rows[0]["metric"])
+        scores = (f"{BASELINE_NAMES[name]} {metric.show(score['mean'])}" for name, score in heuristics.items())
+        notes.append(f"To beat, on the test links: {', '.join(scores)}.")
     notes += [f"Failed: {row['model']}, seed {f['seed']}: {f['error']}" for row in rows for f in row["failures"][:1]]
     title = f"{data}: {titled(Metric.pick(rows[0]['metric']))}, split: {split}"
     return ScoreTable(title, list(columns), [[cell(row) for cell in columns.values()] for row in rows], notes)
