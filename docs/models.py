@@ -24,6 +24,8 @@ def experts(config):
     steps = [step for tower in config.towers().values() for step in tower.steps.values()]
     for name, expert in {name: expert for step in steps for name, expert in step.experts.items()}.items():
         yield f"{name}: {' + '.join(map(code, expert.kinds))}, {expert.score.by}"
+    for name, expert in config.model.link.experts.items():
+        yield f"link, {name}: {' and '.join(map(code, dict.fromkeys(expert.masks)))}, {expert.score}"
     for name, expression in config.masks.items():
         if any(name in kind or name == e.weight for e in config.model.experts.values() for kind in e.kinds):
             yield f"with {code(f'{name} = {expression}')}"

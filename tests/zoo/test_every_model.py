@@ -17,7 +17,7 @@ every_model = pytest.mark.parametrize("name", small.MODELS)
 
 
 def test_the_zoo_is_whole():
-    assert (len(small.MODELS), sum(name.startswith("ablations") for name in small.MODELS)) == (40, 5)
+    assert (len(small.MODELS), sum(name.startswith("ablations") for name in small.MODELS)) == (41, 5)
 
 
 @every_model
