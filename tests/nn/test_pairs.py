@@ -311,10 +311,10 @@ def test_a_model_over_all_pairs_refuses_a_large_graph(name):
         ({"score": "gate", "state": "edge", "nodes": {"edge": "pairs"}}, "entries that are no pairs of 'edge'"),
         ({"score": "max", "mask": {"own": "I", "near": "A"}}, "kinds share a softmax"),
         ({"score": "max", "attention_dropout": 0.5}, "has no attention weights"),
-        ({"message": ["linear(2)"]}, "needs equal widths"),
+        ({"message": ["linear(2)"]}, "must keep its width"),
         ({"message": ["degree_gain"]}, "needs the degree of a node"),
-        ({"score": "sum", "terms": ["distance"]}, "no term to add to"),
-        ({"terms": [{"by": "kind_weights", "of": [1, 2]}]}, "2 numbers for 1 kinds"),
+        ({"score": "sum", "terms": ["distance"]}, "no term to add .distance. to"),
+        ({"mask": {"a": "A", "b": "A^2"}, "terms": [{"by": "kind_weights", "of": [1]}]}, "1 numbers for 2 kinds"),
     ],
 )
 def test_mistakes(options, message):

@@ -52,6 +52,19 @@ class Term:
         """Whether a product or a power is anywhere in it."""
         return self.operator in "@^" or any(operand.multiplies for operand in self.operands)
 
+    @cached_property
+    def reverses_edges(self) -> bool:
+        """Whether a node reads along the edges that leave it: `E`, or without that `A`, stands only transposed."""
+        return (self._transposes("E") or self._transposes("A")) == {True}
+
+    def _transposes(self, name: str) -> set[bool]:
+        """For each place where this function adds entries, whether it is transposed there."""
+        if self.function and self.function.by == name:
+            return {False}
+        operands = self.operands[:1] if self.operator == "-" else self.operands
+        found = {is_transposed for operand in operands for is_transposed in operand._transposes(name)}
+        return {not is_transposed for is_transposed in found} if self.operator == ".T" else found
+
 
 def combine(symbol: str, x: Term, y: Term) -> Term:
     if symbol == "@":

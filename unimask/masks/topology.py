@@ -127,8 +127,13 @@ class DistinctEdges:
         self._nodes = nodes
         self._keys = np.append(keys, nodes**2)  # closed by a key that no edge has, for searches that pass the end
 
-    def between(self, readers: np.ndarray, read: np.ndarray) -> np.ndarray:
-        """For each u that reads v: the edge v -> u, else u -> v, else `count`. A supernode is given as -1."""
+    def between(self, readers: np.ndarray, read: np.ndarray, *, reverse: bool = False) -> np.ndarray:
+        """For each u that reads v: the edge v -> u, else u -> v, else `count`. A supernode is given as -1.
+
+        With `reverse`, as under the mask `E.T`, u -> v comes first.
+        """
+        if reverse:
+            return self.between(read, readers)
         found = np.full(len(readers), self.count)
         pending = np.flatnonzero((readers >= 0) & (read >= 0))
         for sources, targets in (read, readers), (readers, read):

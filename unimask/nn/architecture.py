@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from unimask.engine.options import EngineOptions, Mode
 from unimask.errors import InputError, at, suggest
 from unimask.masks import REAL, Algebra, Encoding, MaskEncoding, NodeSet, Pairs
+from unimask.nn.expert_checks import check_expert
 from unimask.nn.grammar import flattened, parse, uses
 from unimask.nn.options import Categories, ExpertOptions, ModelOptions, StepOptions, TowerOptions
-from unimask.nn.pair_scores import PairScore
 from unimask.options import ByName, Component, Options
 
 
@@ -31,7 +31,9 @@ class StepLayout:
     def identity(self) -> Hashable:
         """Equal for steps that have the same plan on any graph."""
         experts = [(name, expert.model_dump_json()) for name, expert in self.experts.items()]
-        return self.mode, repr(experts)
+        # A notebook may define a plug-in again under the same name.
+        classes = [type(part) for expert in self.experts.values() for part in (expert.score, *expert.terms)]
+        return self.mode, repr(experts), *classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,11 @@ class TowerLayout:
             for copy in range(1, copies + 1):
                 steps[f"{name}#{copy}" if copies > 1 else name] = step
         return steps
+
+    def in_order(self) -> list[StepLayout]:
+        """The steps as they run, each as often as it does."""
+        stages = ["before", *["layer"] * self.options.layers, "after"]
+        return [step for stage in stages for step in self.stage(stage).values()]
 
 
 def _named_by_key(given: Any) -> Any:
@@ -232,7 +239,7 @@ class _Layout:
         names = self._unnamed_experts() if options.use is None else options.use
         experts = {name: self.model.experts[name].within(options) for name in names if _mixes(options)}
         for name, expert in experts.items():
-            _check_expert(f"model.experts.{name}", expert, self.model.width)
+            check_expert(f"model.experts.{name}", expert, self.model.width)
         pairs = {pair for expert in experts.values() for kind in expert.kinds for pair in self.algebra.pairs(kind)}
         return StepLayout(
             key=key,
@@ -258,40 +265,5 @@ def _check_encoder(key: str, encoding: Encoding) -> None:
         raise InputError(f"{key}: 'mix' stands in a block. Leave it out here.")
 
 
-def _check_pairs(key: str, expert: ExpertOptions) -> None:
-    score = expert.score
-    if expert.pair and not (isinstance(score, PairScore) and score.makes_vectors):
-        raise InputError(f"{key}.pair: the score '{score.by}' has no vector for each pair. Use 'pair' or 'gate'.")
-    if expert.update and not expert.state:
-        raise InputError(f"{key}.update: needs a set of pairs to keep the new states in. Name one as `state`.")
-    if expert.state and not expert.works_on_pairs:
-        raise InputError(f"{key}.state: nothing reads it. Add a `message`, or use the score 'pair' or 'gate'.")
-    if isinstance(score, PairScore) and len(expert.kinds) > 1 and not score.takes_kinds():
-        raise InputError(f"{key}.mask: kinds share a softmax, and the score '{score.by}' has none. Join them with |.")
-    if isinstance(score, PairScore) and not score.has_heads and (expert.terms or expert.attention_dropout):
-        unused = "terms" if expert.terms else "attention_dropout"
-        raise InputError(f"{key}.{unused}: the score '{score.by}' has no attention weights. Set it to null here.")
-    if expert.message and getattr(score, "self", False):
-        raise InputError(f"{key}.message: a node's own value is no entry's. Leave out the score's `self`.")
-
-
 def _mixes(step: StepOptions) -> bool:
     return uses(parse(step.block), "mix") > 0
-
-
-def _check_expert(key: str, expert: ExpertOptions, width: int) -> None:
-    _check_pairs(key, expert)
-    score = expert.score
-    if score.has_heads and width % expert.heads:
-        nearest = max(1, round(width / expert.heads)) * expert.heads
-        raise InputError(f"model.heads: {expert.heads} heads do not divide the width {width}. Try the width {nearest}.")
-    names = [term.by for term in expert.terms]
-    for term in expert.terms:
-        if term.needs_softmax and score.normalise != "softmax":
-            raise InputError(
-                f"{key}.terms: '{term.by}' needs a softmax, and '{score.by}' has none. Use 'dot' or 'additive'."
-            )
-        if names.count(term.by) > 1:
-            raise InputError(f"{key}.terms: '{term.by}' stands twice. Keep one.")
-    if expert.weight and score.normalise == "sum":
-        raise InputError(f"{key}.weight: the score '{score.by}' takes no weight. Use 'dot' or 'additive'.")

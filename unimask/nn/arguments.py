@@ -1,5 +1,6 @@
 """Checks of the tensors that a backbone is called with. Kernels trust their indices, so none may get past."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ def check_count(name: str, given: Any, least: int) -> int:
     if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < least:
         raise InputError(f"{name}: should be a whole number of {least} or more, not {given!r}.")
     return int(given)
+
+
+def check_columns(name: str, given: int | Sequence[int], fewest: int) -> tuple[int, tuple[int, ...]]:
+    """The number of columns, and the categories of each if they are given."""
+    if not isinstance(given, list | tuple):
+        return check_count(name, given, fewest), ()
+    return check_count(name, len(given), fewest), tuple(check_count(name, count, 0) for count in given)
 
 
 def check_features(x: Tensor, width: int, like: Tensor, are_categories: bool) -> Tensor:
@@ -37,8 +45,19 @@ def check_edge_attr(edge_attr: Tensor | None, edges: int, width: int, like: Tens
 
 def check_not_batch(edge_attr: Tensor | None, edge_index: Tensor, nodes: int) -> None:
     """Some of PyG's layers take `batch` third. Read as edge features and left unused, it would join the graphs."""
-    if _is_whole(edge_attr) and edge_attr.shape == (nodes,) and nodes != edge_index.shape[-1]:  # type: ignore[union-attr]
+    if edge_attr is None or not (_is_whole(edge_attr) and _is_whole(edge_index)):
+        return
+    if edge_attr.shape == (nodes,) and edge_attr.shape != edge_index.shape[1:]:
         raise InputError("edge_attr: has a whole number for each node. If that is the batch, write batch=batch.")
+
+
+def check_constant_weights(edge_weight: Any) -> None:
+    if edge_weight is None:
+        return
+    if not isinstance(edge_weight, Tensor):
+        raise InputError(f"edge_weight: is {_described(edge_weight)}. Give a tensor: torch.as_tensor(edge_weight).")
+    if edge_weight.requires_grad:
+        raise InputError("edge_weight: is a constant, and gets no gradient. Give learned numbers as `edge_attr`.")
 
 
 def check_labels(y: Tensor, nodes: int, classes: int) -> Tensor:
@@ -107,8 +126,8 @@ def _numbers(name: str, values: Tensor, like: Tensor, are_categories: bool) -> T
     if not values.is_floating_point():
         size = "in_features" if name == "x" else "edge_features"
         raise InputError(
-            f"{name}: is {values.dtype}. For categories, give build_backbone each column's count, as in {size}=[28]. "
-            f"For numbers, give {name}.float()."
+            f"{name}: is {values.dtype}. For categories, build the module with each column's count, as in "
+            f"{size}=[28]. For numbers, give {name}.float()."
         )
     return values.to_dense().to(like.dtype)
 

@@ -15,11 +15,14 @@ from unimask.masks import REAL, NodeSet
 from unimask.nn.architecture import Architecture
 from unimask.nn.arguments import check_edge_attr, check_features, check_labels, check_not_batch
 from unimask.nn.features import Features
+from unimask.nn.idle import idle_parts
+from unimask.nn.parallel import with_every_weight
 from unimask.nn.passes import Pass
 from unimask.nn.sharing import Attributes, shared_structure
 from unimask.nn.step import Step
 from unimask.nn.structure import Structure
 from unimask.nn.tower import InputSizes, Tower
+from unimask.nn.weighing import LOST_WEIGHTS, Weighing
 from unimask.nn.weights import Parts
 
 if TYPE_CHECKING:
@@ -60,13 +63,24 @@ class Backbone(nn.Module):
             step.path = path
         self.resamples = any(step.resamples for step in steps.values())
         self.reads_edge_attr = sizes.edge_features > 0 and architecture.reads_edge_features()
+        self.weighing = Weighing(architecture, sizes.edge_features)
         mask_parts = architecture.mask_parts()
         self._masks_read_attributes = any(part.reads_attributes for part in mask_parts)
         self._masks_read_labels = any(isinstance(part, NodeSet) and part.reads_labels for part in mask_parts)
         self._warned: set[str] = set()
+        self._was_called = False
         # Follows `to`, `cuda` and `double`, also in a network that has no weights.
         self.placement: Tensor
         self.register_buffer("placement", torch.empty(0), persistent=False)
+
+    @property
+    def in_channels(self) -> int:
+        """`in_features`, under the name that PyG's wrappers ask for."""
+        return self.in_features
+
+    @property
+    def out_channels(self) -> int:
+        return self.out_features
 
     def forward(
         self,
@@ -129,13 +143,13 @@ class Backbone(nn.Module):
         y: Tensor | None,
         edge_weight: Tensor | None,
     ) -> Tensor:
+        if not self._was_called:  # not when it is built, as a run builds many and says this itself
+            self._was_called = True
+            for message in idle_parts(self.architecture):
+                self._say_unused(message)
         with self.running():
-            x = check_features(
-                x,
-                self.in_features,
-                self.placement,
-                any(self.architecture.categories.nodes or self.sizes.node_categories),
-            )
+            are_categories = any(self.architecture.categories.nodes or self.sizes.node_categories)
+            x = check_features(x, self.in_features, self.placement, are_categories)
             if not len(x):
                 return self.placement.new_zeros(0, self.out_features)
             check_not_batch(edge_attr, edge_index, len(x))
@@ -153,25 +167,29 @@ class Backbone(nn.Module):
                 seed=self.seed,
                 like=self.placement,
             )
+            if edge_weight is not None and self.weighing.loses_weights(structure):
+                self._say_unused(LOST_WEIGHTS)
             features = Features(structure, self.architecture.encodings, x, self._edge_attr(edge_attr, edge_index))
             edge_mask = self.edge_mask.factors(structure) if self.edge_mask else None
-            return self.encode(self.begin(structure, features, self._label_input(y), edge_mask=edge_mask))
+            h = self.encode(self.begin(structure, features, self._label_input(y), edge_mask=edge_mask))
+            return with_every_weight(h, self)
 
     def _edge_attr(self, edge_attr: Tensor | None, edge_index: Tensor) -> Tensor | None:
         if self.reads_edge_attr:
-            return check_edge_attr(
-                edge_attr,
-                edge_index.shape[1],
-                self.sizes.edge_features,
-                self.placement,
-                any(self.architecture.categories.edges or self.sizes.edge_categories),
-            )
+            are_categories = any(self.architecture.categories.edges or self.sizes.edge_categories)
+            edges = edge_index.shape[1]
+            return check_edge_attr(edge_attr, edges, self.sizes.edge_features, self.placement, are_categories)
+        if self.weighing.are_weights(edge_attr):
+            raise InputError("edge_attr: has one number for each edge. If those are weights, write edge_weight=...")
         if edge_attr is not None and not self._masks_read_attributes:
-            self._warn_once(
-                "edge_attr is given, and no expert reads it. Give `edge_features`, and an expert `terms: [edge]`; "
-                "or pass weights as `edge_weight`."
-            )
+            self._say_unused(f"edge_attr: no expert reads it. {self._how_to_read_edges()}")
         return None
+
+    def _how_to_read_edges(self) -> str:
+        if self.architecture.reads_edge_features():
+            return "Build the network with `edge_features`, the number of its columns."
+        fix = "Give an expert" if self.sizes.edge_features else "Give `edge_features`, and an expert"
+        return f"{fix} `terms: [edge]` or a `message` that reads them; or pass weights as `edge_weight`."
 
     def _labels(self, y: Tensor | None, nodes: int) -> Tensor | None:
         if not (self._masks_read_labels or self.architecture.model.label_input):
@@ -189,6 +207,10 @@ class Backbone(nn.Module):
                 "model.label_input: needs a vector for each class. Give build_backbone their number, `classes`."
             )
         return F.one_hot(y + 1, self.sizes.label_features + 1)[:, 1:].to(self.placement)
+
+    def _say_unused(self, message: str) -> None:
+        """Not an error, so that one loop can call many configs with the same arguments."""
+        self._warn_once(message)
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

@@ -18,10 +18,12 @@ from unimask.masks.mask import degrees
 from unimask.masks.tiles import Tiles
 from unimask.nn.entry_edges import EntryEdges
 from unimask.nn.features import Features
-from unimask.nn.scores import Scored, Shape, Side
+from unimask.nn.scores import Dot, Score, Scored, Shape, Side
 from unimask.nn.structure import Structure
 from unimask.nn.weights import Named, Weights
 from unimask.options import Component
+
+REPLACES, SCALES, ADDS = range(3)  # the turns of the terms
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Region:
     bundle: Bundle
     tiles: Tiles  # of the whole kind
     listed: Listed | None  # None where the entries are not listed, which a `per_entry` bias never meets
+    reverses_edges: bool  # whether an entry takes the edge that leaves its reader first
 
     @cached_property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +47,7 @@ class Region:
     @cached_property
     def edges(self) -> np.ndarray:
         """For each entry, its place among the topology's `distinct_edges`."""
-        return self.structure.topology.distinct_edges.between(*self.ends)
+        return self.structure.topology.distinct_edges.between(*self.ends, reverse=self.reverses_edges)
 
     @cached_property
     def entry_edges(self) -> EntryEdges:
@@ -74,6 +77,17 @@ class Bias(Component):
     """Whether a mask of more than `MOST_PAIRS` entries in full blocks is refused."""
     reads_sizes: ClassVar[bool] = False
     reads_edge_features: ClassVar[bool] = False
+    compares_kinds: ClassVar[bool] = False
+    """Whether it does nothing to a mask of one kind."""
+    turn: ClassVar[int] = ADDS
+    """Terms that change the queries and keys run before those that read them, in whatever order they are written."""
+
+    def check_score(self, score: Score) -> None:
+        """Refuses a score that it cannot go with."""
+        if self.needs_softmax and score.normalise != "softmax":
+            raise InputError(f"'{self.by}' needs a softmax, and '{score.by}' has none. Use 'dot' or 'additive'.")
+        if self.per_entry and not score.has_logits:
+            raise InputError(f"the score '{score.by}' has no term to add '{self.by}' to. Use 'additive' or 'dot'.")
 
     def lists(self, shape: Shape, has_edges: bool) -> bool:
         """Whether a kind must be listed for it. `has_edges` says whether any of the kind's entries is an edge."""
@@ -102,6 +116,7 @@ class KindBias(Bias, by="kind_bias"):
     """Adds a learned number for each kind and head."""
 
     needs_softmax = True
+    compares_kinds = True
 
     def weights(self, shape: Shape) -> Named:
         return {"bias": nn.Parameter(torch.zeros(shape.kinds, shape.heads))}
@@ -113,6 +128,8 @@ class KindBias(Bias, by="kind_bias"):
 class KindScale(Bias, by="kind_scale"):
     """Multiplies the query by a learned vector for each kind."""
 
+    turn = SCALES
+
     def weights(self, shape: Shape) -> Named:
         return {"scale": nn.Parameter(torch.ones(shape.kinds, shape.heads, shape.dim))}
 
@@ -123,14 +140,19 @@ class KindScale(Bias, by="kind_scale"):
 
 
 class KindMaps(Bias, by="kind_maps"):
-    """Gives each kind after the first a query map and a key map of its own. Write it before the other terms."""
+    """Gives each kind after the first a query map and a key map of its own."""
+
+    compares_kinds = True
+    turn = REPLACES
+
+    def check_score(self, score: Score) -> None:
+        if not isinstance(score, Dot):  # whatever else it does to its queries and keys would be lost
+            raise InputError(f"'kind_maps' replaces the maps of the score 'dot', and this is '{score.by}'. Use 'dot'.")
 
     def weights(self, shape: Shape) -> Named:
         return {name: nn.ModuleList(shape.linear() for _ in range(shape.kinds - 1)) for name in ("query", "key")}
 
     def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
-        if x.q is None:
-            raise InputError("'kind_maps' replaces queries and keys, and this score has none. Use 'dot'.")
         if not given.kind:
             return x
         return x._replace(q=given.readers.project(w.query[given.kind - 1]), k=given.read.project(w.key[given.kind - 1]))
@@ -140,6 +162,7 @@ class KindWeights(Bias, by="kind_weights"):
     """Multiplies each kind's weights by a fixed number before the softmax divides by their sum."""
 
     needs_softmax = True
+    compares_kinds = True
 
     of: tuple[PositiveFloat, ...]
     """A number for each kind."""
@@ -160,6 +183,7 @@ class KindBalance(Bias, by="kind_balance"):
     """Subtracts the log of the row's entries of that kind."""
 
     needs_softmax = True
+    compares_kinds = True
 
     def prepare(self, region: Region) -> Tensor:
         counts = region.bundle.rows.pick(degrees([region.tiles], of_rows=True))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from unimask.engine.linear import Source, SparseRows, States, can_chain, dense, 
 from unimask.engine.rows import Selection
 from unimask.engine.rowwise import activate, normalise
 from unimask.errors import InputError
+from unimask.nn.parallel import has_ranks, moments_over_ranks
 from unimask.nn.weights import Named, Weights
 
 
@@ -113,14 +115,19 @@ class BatchNorm(Link, nn.BatchNorm1d):
         nn.BatchNorm1d.__init__(self, width)
         self.width = width
         self.text = "batch norm"
+        self.is_synced = False  # whether the statistics are those of all ranks
+        self.process_group: Any = None
 
     def forward(self, x: States, around: Around) -> Tensor:  # type: ignore[override]
         x = dense(x)
         counted = around.real or len(x)
-        if not self.training or counted == len(x) > 1:
+        if self.training and self.is_synced and has_ranks():
+            mean, variance, counted = moments_over_ranks(x[:counted], self.process_group)
+        elif not self.training or counted == len(x) > 1:
             return nn.BatchNorm1d.forward(self, x)
-        mean = x[:counted].mean(0)
-        variance = (x[:counted] - mean).square().mean(0)
+        else:
+            mean = x[:counted].mean(0)
+            variance = (x[:counted] - mean).square().mean(0)
         self.running_mean.lerp_(mean.detach(), 0.1)
         self.running_var.lerp_(variance.detach() * counted / max(counted - 1, 1), 0.1)
         scale = self.weight * (variance + self.eps).rsqrt()
@@ -224,6 +231,15 @@ class Chain(nn.ModuleList):
             for link in links[run]:
                 x = link(x, around if link is links[-1] else inner)
         return x
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        """`convert_sync_batchnorm` swaps a norm by this method. Ours stays, as it knows which rows are real."""
+        link = self._modules.get(name)
+        if isinstance(link, BatchNorm) and isinstance(module, nn.SyncBatchNorm):
+            link.is_synced = True
+            link.process_group = module.process_group
+        else:
+            super().add_module(name, module)
 
     def last_residual(self) -> nn.Linear | None:
         """The linear map that the chain adds at its very end, if it does."""

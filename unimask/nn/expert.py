@@ -17,6 +17,7 @@ from unimask.nn.chains import Chain
 from unimask.nn.options import ExpertOptions
 from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, Part
+from unimask.nn.plugin_scores import ready_for_kernels
 from unimask.nn.scores import Dot, Scored, Shape, Side, Sum
 from unimask.nn.weights import Parts, Weights
 
@@ -49,6 +50,7 @@ class Expert(nn.Module):
             state=width if options.state else edge_features,
         )
         self.score = Weights(options.score.weights(self.shape))
+        options.score.check_weights(self.score)
         self.value = self.shape.linear() if options.values == "linear" else None
         with at(f"{key}.terms"):
             self.terms = Parts({term.by: Weights(term.weights(self.shape)) for term in options.terms})
@@ -65,7 +67,7 @@ class Expert(nn.Module):
         readers, read = self.sides(seen, plan, run)
         if plan.fold is not Fold.NONE:
             return self._folded(readers, read, plan).flatten(1)
-        scored = self.options.score.score(self.score, readers, read)
+        scored = self.scored(readers, read)
         v = self.values(read, with_bias=self.softmax)
         if (sums := self._plain_sums(v, plan, run)) is not None:
             return sums
@@ -89,6 +91,11 @@ class Expert(nn.Module):
             for side in (plan.readers, plan.read)
         )
         return readers, read
+
+    def scored(self, readers: Side, read: Side) -> Scored:
+        score = self.options.score
+        scored = score.score(self.score, readers, read)
+        return scored if score.built_in() else ready_for_kernels(score, scored, readers.rows.count)
 
     def rule(self, scored: Scored) -> Rule:
         drops = self.training and self.options.score.normalise != "sum"

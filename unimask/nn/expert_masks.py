@@ -21,6 +21,7 @@ class ExpertMask:
     """The entries of each kind, and how many each node has."""
 
     kinds: list[Tiles]
+    reverses_edges: list[bool]  # whether each kind's entries take the edge that leaves the reader, as in E.T
     row_counts: Degrees
     row_degrees: Degrees  # the counts, or the sums of the edges' weights
     column_degrees: Degrees
@@ -31,7 +32,7 @@ class ExpertMask:
         _check_number_of_pairs(structure, expert)
         if draw and expert.resample:
             return cls._build(structure, expert, draw)
-        key = "expert mask", _weighs_edges(expert), expert.label_degrees, *expert.kinds
+        key = "expert mask", expert.weighs_edges, expert.edge_direction, expert.label_degrees, *expert.kinds
         return structure.keep(key, lambda: cls._build(structure, expert, 0))
 
     @classmethod
@@ -45,23 +46,22 @@ class ExpertMask:
         row_degrees = dict(row_counts)
         column_degrees = degrees(unlabelled, of_rows=False)
 
-        among_real = [tiles[REAL, REAL] for tiles in kinds if (REAL, REAL) in tiles]
+        reverses = [expert.edge_direction == "mask" and algebra.term(kind).reverses_edges for kind in expert.kinds]
+        among_real = {kind: tiles[REAL, REAL] for kind, tiles in enumerate(kinds) if (REAL, REAL) in tiles}
         is_weighted = (
-            _weighs_edges(expert)
-            and reads_edges(algebra, expert)
-            and not any(algebra.term(kind).multiplies for kind in expert.kinds)
-            and not any(tile.groups for tile in among_real)
+            may_weigh(algebra, expert)
+            and not any(tile.groups for tile in among_real.values())
             and structure.topology.pair_weights is not None
         )
-        for tile in among_real if is_weighted else ():
+        for kind, tile in among_real.items() if is_weighted else ():
             rows = sparse.entry_rows(tile.listed)
             columns = tile.listed.indices
             ids = structure.ids(REAL)
-            edges = structure.topology.distinct_edges.between(ids[rows], ids[columns])
+            edges = structure.topology.distinct_edges.between(ids[rows], ids[columns], reverse=reverses[kind])
             excess = edge_weights(structure, edges).astype(np.float64) - 1
             row_degrees[REAL] = row_degrees[REAL] + np.bincount(rows, excess, len(ids))
             column_degrees[REAL] = column_degrees[REAL] + np.bincount(columns, excess, len(ids))
-        return cls(kinds, row_counts, row_degrees, column_degrees, is_weighted)
+        return cls(kinds, reverses, row_counts, row_degrees, column_degrees, is_weighted)
 
     @property
     def entries(self) -> list[int]:
@@ -93,8 +93,10 @@ def reads_edges(algebra: Algebra, expert: ExpertOptions) -> bool:
     return any(algebra.term(kind).functions & {Adjacency, Edges} for kind in expert.kinds)
 
 
-def _weighs_edges(expert: ExpertOptions) -> bool:
-    return expert.edge_weights and expert.score.weighs_edges
+def may_weigh(algebra: Algebra, expert: ExpertOptions) -> bool:
+    """Whether it counts an edge by its weight, as far as that shows without a graph."""
+    multiplies = any(algebra.term(kind).multiplies for kind in expert.kinds)
+    return expert.weighs_edges and reads_edges(algebra, expert) and not multiplies
 
 
 def disjoint_kinds(structure: Structure, expert: ExpertOptions, draw: int = 0) -> list[Tiles]:

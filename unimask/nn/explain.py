@@ -149,7 +149,7 @@ def _of_bundle(expert: Expert, mixed: Mixed, plan: BundlePlan, wanted: np.ndarra
         return
     # A folded bundle computes the same scores by another road, so the plain one serves for it too.
     sides = expert.sides(mixed.seen, plan, mixed.run)
-    scored = expert.options.score.score(expert.score, *sides)
+    scored = expert.scored(*sides)
     no_values = plan.row_counts.new_zeros(plan.read.rows.count, expert.shape.heads, 0)
     operands = [expert.operands(scored, no_values, sides, mixed.seen, part, mixed.run) for part in plan.parts]
     repeats = expert.shape.heads if plan.fold is Fold.READERS else 1  # its pattern has a row for each head

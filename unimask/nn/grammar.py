@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, ValidationError
 
 from unimask.errors import suggest
-from unimask.nn.operations import Nested, Operation
+from unimask.nn.chaining import Operation
+from unimask.nn.operations import Nested
 
 _CALL = re.compile(r"\s*(\w+)\s*(?:\((.*)\))?\s*")
 
@@ -50,7 +51,11 @@ def _call(item: Any) -> Operation:
         return kind.model_validate(dict(zip(kind.model_fields, numbers, strict=False)))
     except ValidationError as error:
         problem = error.errors()[0]
-        raise ValueError(f"{item!r} is out of range. Of {problem['loc'][0]} in {usage}: {problem['msg']}.") from None
+        if problem["type"] == "missing":
+            raise ValueError(f"{item!r} lacks its number {problem['loc'][0]}. Write {usage}.") from None
+        fault = "is not valid" if problem["type"].endswith("parsing") or not problem["loc"] else "is out of range"
+        place = f"Of {problem['loc'][0]} in {usage}: " if problem["loc"] else ""
+        raise ValueError(f"{item!r} {fault}. {place}{problem['msg']}.") from None
 
 
 def flattened(chain: tuple[Operation, ...]) -> list[Operation]:

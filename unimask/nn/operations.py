@@ -1,82 +1,19 @@
-"""The operations that a chain can name, and the links that they become."""
+"""The built-in operations that a chain can name, and the links that they become."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from unimask.errors import InputError
 from unimask.nn import chains
-from unimask.nn.chains import Activate, Chain, Link, Setting
-from unimask.nn.weights import Named, Weights
-from unimask.options import Component
+from unimask.nn.chaining import Operation, build_chain
+from unimask.nn.chains import Activate, Link, Setting
+from unimask.nn.weights import Weights
 
 WIDEST = 64  # linear(k) and ffn(k)
 BEND, DROPOUT, RESIDUAL = range(3)  # the stages of `Activate`, in order
-
-
-class Operation(Component):
-    """A name in chains. A new one is a subclass, `class Silu(Operation, by="silu")`, with `apply`.
-
-    Its fields are its numbers, in order, as in `scale(0.5)`.
-    """
-
-    named_in = ("model",)
-
-    def weights(self, width: int) -> Named:
-        return {}
-
-    def apply(self, w: Weights, x: Tensor) -> Tensor:
-        """[rows, width] from [rows, width], each row by itself. `w.training` says whether the model trains."""
-        raise NotImplementedError(f"the operation '{self.by}' must define apply(self, w, x)")
-
-    def link(self, width: int, setting: Setting) -> Link | None:
-        """Its module, for an x of this width."""
-        return chains.Applied(self.apply, self.weights(width), width, self.text(setting))
-
-    def spelled_out(self) -> Sequence["Operation"]:
-        return [self]
-
-    def stage(self) -> int | None:
-        """Its place in an `Activate`, if it can be part of one. It then has `fill` in place of `link`."""
-        return None
-
-    def fill(self, link: Activate, setting: Setting) -> None:
-        raise NotImplementedError
-
-    def text(self, setting: Setting) -> str:
-        numbers = [str(value) for name, value in self if name in self.model_fields_set]
-        return f"{self.by}({', '.join(numbers)})" if numbers else self.by
-
-
-def build_chain(operations: Sequence[Operation], width: int, setting: Setting) -> Chain:
-    """The modules for an x of this width. A run such as `relu, dropout, add` becomes one link."""
-    links: list[Link] = []
-    for run in _runs([part for operation in operations for part in operation.spelled_out()]):
-        entering = links[-1].width if links else width
-        if run[0].stage() is None:
-            link = run[0].link(entering, setting)
-        else:
-            link = Activate(entering, ", ".join(operation.text(setting) for operation in run))
-            for operation in run:
-                operation.fill(link, setting)
-        if link is not None:
-            links.append(link)
-    return Chain(links, width)
-
-
-def _runs(operations: list[Operation]) -> list[list[Operation]]:
-    runs: list[list[Operation]] = []
-    before = None
-    for operation in operations:
-        stage = operation.stage()
-        if stage is not None and before is not None and before < stage:
-            runs[-1].append(operation)
-        else:
-            runs.append([operation])
-        before = stage
-    return runs
 
 
 class MixHere(Operation, by="mix"):
@@ -91,6 +28,11 @@ class LinearMap(Operation, by="linear"):
 
     def link(self, width: int, setting: Setting) -> Link:
         return chains.Linear(width, max(1, round(self.k * setting.width)))
+
+
+def linear_to(width: int, setting: Setting) -> str:
+    """How the map to this width is written, for a message."""
+    return "'linear'" if width == setting.width else f"'linear({width / setting.width:g})'"
 
 
 class Norm(Operation, by="norm"):
@@ -243,7 +185,11 @@ class Nested(Operation):
         if not entering:  # a pair's h, where it has no state and the edges have no features
             return None
         inner = build_chain(self.chain, entering, setting)
-        setting.require_equal(f"'{self.by}'", width, inner.width)
+        if inner.width != width:
+            raise InputError(
+                f"{setting.key}: '{self.by}' needs equal widths, and has {width} and {inner.width}. "
+                f"End its inner chain with {linear_to(width, setting)}."
+            )
         return self.branch(self.by, inner)
 
     def _inner_width(self, width: int, setting: Setting) -> int:
@@ -265,16 +211,20 @@ class Skip(Nested, by="skip"):
         return "skip[relu]"
 
 
-class Times(Nested, by="times"):
-    """x * C(h), with h the step's input, or in an expert's chains on pairs the pair's state."""
-
-    branch = chains.TimesBranch
+class OnInput(Nested):
+    """An operation whose chain runs on h: the step's input, or in an expert's chains on pairs the pair's state."""
 
     def _inner_width(self, width: int, setting: Setting) -> int:
         return setting.input
 
 
-class Plus(Times, by="plus"):
+class Times(OnInput, by="times"):
+    """x * C(h), with h the step's input, or in an expert's chains on pairs the pair's state."""
+
+    branch = chains.TimesBranch
+
+
+class Plus(OnInput, by="plus"):
     """x + C(h), with h the step's input, or in an expert's chains on pairs the pair's state."""
 
     branch = chains.PlusBranch

@@ -40,6 +40,8 @@ class ExpertDefaults(Options):
     """How the score's and the values' maps start: as PyTorch's linear layers, or Glorot-uniform with zero biases."""
     edge_weights: bool = True
     """Whether the scores `sum`, `mean` and `degree` count an edge by its weight and its repeats, or once."""
+    edge_direction: Literal["mask", "incoming"] = "mask"
+    """Of two opposite edges, an entry takes the one that its mask means, as with `E.T`; or the one to its reader."""
     label_degrees: bool = False
     """Count a label supernode's entry in its member's degree. A new graph has no such entries, and then differs."""
 
@@ -111,11 +113,23 @@ class ExpertOptions(Inner, ExpertDefaults):
         return isinstance(self.score, PairScore) or bool(self.message or self.update)
 
     @property
+    def makes_vectors(self) -> bool:
+        """Whether it has p, the chain `pair` on q + k."""
+        return isinstance(self.score, PairScore) and self.score.makes_vectors
+
+    @property
     def reads_edge_features(self) -> bool:
-        chains = [parse(chain) for chain in (self.pair, self.message, self.update)]
-        by_chain = any(uses(chain, name) for chain in chains for name in ("plus", "times", "add"))
-        by_score = isinstance(self.score, PairScore) and not self.score.built_in()
+        chains = [self.pair, self.update]
+        if not self.makes_vectors:  # or else the message's h is p
+            chains.append(self.message)
+        by_chain = any(uses(parse(chain), name) for chain in chains for name in ("plus", "times", "add"))
+        by_score = isinstance(self.score, PairScore) and self.score.reads_state()
         return by_chain or by_score or any(term.reads_edge_features for term in self.terms)
+
+    @property
+    def weighs_edges(self) -> bool:
+        """Whether it counts an edge by its weight, where its mask allows that."""
+        return self.edge_weights and self.score.weighs_edges
 
     @property
     def written_mask(self) -> str:

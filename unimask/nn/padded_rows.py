@@ -10,7 +10,6 @@ from torch import Tensor
 from unimask.engine.memory import cache_on
 from unimask.engine.patterns import Listed
 from unimask.engine.transforms import lasting
-from unimask.errors import InputError
 
 
 class _Bucket(NamedTuple):
@@ -26,8 +25,6 @@ def weigh_by_row(pattern: Listed, scores: Tensor, weigh: Callable[[Tensor], Tens
     for entries, present in _buckets(pattern):
         padded = scores[entries].masked_fill(~present[..., None], -torch.inf).transpose(1, 2)
         weighed = weigh(padded)
-        if weighed.shape != padded.shape:
-            raise InputError(f"a score's weigh gave the shape {list(weighed.shape)}. Give {list(padded.shape)}.")
         weights = weights.index_copy(0, entries[present], weighed.transpose(1, 2)[present])
     return weights
 

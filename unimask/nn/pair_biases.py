@@ -11,6 +11,7 @@ from unimask.errors import InputError
 from unimask.masks import Topology, paths
 from unimask.nn.biases import Bias, Given, Region, added_to_entries
 from unimask.nn.entry_edges import EntryEdges
+from unimask.nn.returned import check_shape
 from unimask.nn.scores import Shape
 from unimask.nn.weights import Named, Weights
 
@@ -31,10 +32,19 @@ class PairBias(Bias):
 
     def prepare(self, region: Region) -> Tensor:
         described = np.asarray(self.describe(region.structure.topology, *region.ends))
+        entries = len(region.ends[0])
+        if described.shape[:1] != (entries,) or described.dtype.kind not in "biuf":
+            raise InputError(
+                f"`describe` of the bias '{self.by}' gave {described.dtype} of shape {list(described.shape)}. "
+                f"Return numbers of [entries, ...], here [{entries}, ...]."
+            )
         return region.structure.index(described) if described.dtype.kind in "iu" else region.structure.tensor(described)
 
     def apply(self, w: Weights, x: Operands, given: Given) -> Operands:
-        return added_to_entries(x, self.bias(w, given.prepared), given)
+        shape = len(given.prepared), given.readers.heads
+        method = f"`bias` of the bias '{self.by}'"
+        term = check_shape(self.bias(w, given.prepared), shape, method=method, axes="entries, heads")
+        return added_to_entries(x, term, given)
 
 
 class Distance(PairBias, by="distance"):

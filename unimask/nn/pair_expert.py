@@ -9,10 +9,12 @@ from torch import Tensor
 from unimask.engine.attention import join
 from unimask.engine.operands import Attended, Operands, Rule
 from unimask.engine.patterns import Listed
+from unimask.errors import InputError
+from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Chain, Setting
 from unimask.nn.expert import Expert, Seen
 from unimask.nn.grammar import parse
-from unimask.nn.operations import build_chain
+from unimask.nn.operations import linear_to
 from unimask.nn.options import ExpertOptions
 from unimask.nn.pair_list import PairChains, PairList, Shuffled
 from unimask.nn.pair_scores import PairScore
@@ -30,12 +32,16 @@ class PairExpert(Expert):
     def __init__(self, key: str, options: ExpertOptions, features: int, setting: Setting, edge_features: int) -> None:
         super().__init__(key, options, features, setting.width, edge_features)
         state = self.shape.state
-        makes_vectors = isinstance(options.score, PairScore) and options.score.makes_vectors
+        makes_vectors = options.makes_vectors
 
         def chain(name: str, width: int, beside: int) -> Chain:
             around = replace(setting, key=f"{key}.{name}", input=beside, first=beside)
             built = build_chain(parse(getattr(options, name)), width, around)
-            around.require_equal("this chain", width, built.width)
+            if built.width != width:
+                raise InputError(
+                    f"{around.key}: must keep its width, and turns {width} into {built.width}. "
+                    f"End it with {linear_to(width, setting)}."
+                )
             return built
 
         self.pair = chain("pair", setting.width, beside=state) if makes_vectors else None
@@ -63,6 +69,10 @@ class PairExpert(Expert):
         slopes = torch.autograd.grad(total, [pairs.messages for pairs in lists])
         return [slope.unflatten(1, (self.shape.heads, -1)).mean(2) for slope in slopes]
 
+    def drop_update(self) -> None:
+        """For the last expert on its pairs: nothing reads their new states, so those weights would never train."""
+        self.update = Chain([], self.update.input_width)
+
     def chains(self) -> list[Chain]:
         return [chain for chain in (self.pair, self.message, self.update) if chain]
 
@@ -86,12 +96,18 @@ class PairExpert(Expert):
             if isinstance(score, PairScore):
                 result = score.attend(self.score, pairs)
             else:
-                result = pairs.attend(score.score(self.score, pairs.readers, pairs.read))
+                result = pairs.attend(self._scored_without_own(pairs))
             results.append(self.with_kind_offset(result, part))
         joined = join(results)
         if score.normalise == "sum":
             return (joined.out / joined.total.where(joined.total != 0, 1)[..., None]).flatten(1)
         return joined.out.flatten(1)
+
+    def _scored_without_own(self, pairs: PairList) -> Scored:
+        scored = self.scored(pairs.readers, pairs.read)
+        if scored.own is not None:
+            raise InputError(f"{self.key}.message: a node's own value is no entry's. Leave out the score's `own`.")
+        return scored
 
     def _pair_lists(self, seen: Seen, plan: BundlePlan, run: Pass) -> list[PairList]:
         readers, read = self.sides(seen, plan, run)

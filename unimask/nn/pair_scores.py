@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from unimask.engine.operands import Activation, Attended
 from unimask.errors import InputError
 from unimask.nn.pair_list import PairList
+from unimask.nn.returned import check_shape
 from unimask.nn.scores import Score, Scored, Shape
 from unimask.nn.weights import Named, Weights
 
@@ -37,10 +38,21 @@ class PairScore(Score):
         """What the expert gives to the rows that read."""
         q = pairs.at_readers(pairs.readers.project(w.query))
         k = pairs.at_read(pairs.read.project(w.key))
-        scores = self.pair(w, q, k, pairs.state)
-        if scores.shape != q.shape[:2]:
-            raise InputError(f"the score '{self.by}' gave the shape {list(scores.shape)}. Give {list(q.shape[:2])}.")
-        return pairs.attend(Scored(), scores, weigh=self.weigh if self._has_own_weights() else None)
+        method = f"`pair` of the score '{self.by}'"
+        scores = check_shape(self.pair(w, q, k, pairs.state), q.shape[:2], method=method, axes="entries, heads")
+        return pairs.attend(Scored(), scores, weigh=self._checked_weigh if self._has_own_weights() else None)
+
+    def check_weights(self, w: Weights) -> None:
+        has_maps = all(isinstance(getattr(w, name, None), nn.Linear) for name in ("query", "key"))
+        if not has_maps and (self.makes_vectors or type(self).attend is PairScore.attend):
+            raise InputError(
+                f"`weights` of the score '{self.by}' lacks the linear maps 'query' and 'key', which make q and k. "
+                "Return {**super().weights(shape), ...}."
+            )
+
+    def reads_state(self) -> bool:
+        """Whether code of its own gets the pair's state. With `weigh` alone, none does."""
+        return not self.built_in() and (type(self).pair, type(self).attend) != (PairScore.pair, PairScore.attend)
 
     def takes_kinds(self) -> bool:
         """Whether several kinds can share its normalisation."""
@@ -48,6 +60,18 @@ class PairScore(Score):
 
     def _has_own_weights(self) -> bool:
         return type(self).weigh is not PairScore.weigh
+
+    def _checked_weigh(self, scores: Tensor) -> Tensor:
+        method = f"`weigh` of the score '{self.by}'"
+        return check_shape(self.weigh(scores), scores.shape, method=method, axes="rows, heads, entries")
+
+    @classmethod
+    def _check_methods(cls) -> None:
+        if cls.score is not Score.score:
+            raise InputError(
+                f"class {cls.__name__}: `score` is never called on a PairScore. Define `pair` or `weigh`, or subclass "
+                "unimask.Score."
+            )
 
 
 class VectorScore(PairScore, by="pair"):
@@ -72,6 +96,7 @@ class _Aggregation(PairScore):
 
     normalise = "none"
     has_heads = False
+    has_logits = False
 
     def weights(self, shape: Shape) -> Named:
         return {}

@@ -162,12 +162,13 @@ class Planner:
         ]
         listed_kinds = [kind for kind, has in enumerate(has_edges) if any(t.lists(shape, has) for t in expert.terms)]
         trim = expert.score.rowwise() and (is_thin or not self.is_chunk)
+        ordered_terms = sorted(expert.terms, key=lambda term: term.turn)
         plans = []
         for bundle in bundles(mask.kinds, self.out, self.active, needs, folding, trim, listed_kinds):
             parts = []
             for kind, pattern in bundle.parts:
-                terms = [term for term in expert.terms if term.applies(shape, has_edges[kind])]
-                region = Region(structure, bundle, mask.kinds[kind], _listed(pattern))
+                terms = [term for term in ordered_terms if term.applies(shape, has_edges[kind])]
+                region = Region(structure, bundle, mask.kinds[kind], _listed(pattern), mask.reverses_edges[kind])
                 parts.append(self._part(expert, shape, mask, region, kind, pattern, terms, needs_edges))
             read = self._side(bundle.columns, mask.column_degrees)
             if self.is_chunk and read.rows.span:  # or each chunk would hold its own copy of whole sets' degrees

@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from unimask.engine.rowwise import mix
+from unimask.nn.returned import check_shape
 from unimask.nn.weights import Named, Weights
 from unimask.options import Component
 
@@ -30,6 +31,15 @@ class Readout(Component):
     def fuse(self, w: Weights, states: list[Tensor]) -> Tensor:
         """One [rows, width] state from several, each row by itself."""
         raise NotImplementedError(f"the readout '{self.by}' must define fuse(self, w, states)")
+
+    def checked_fuse(self, w: Weights, states: list[Tensor]) -> Tensor:
+        """What `fuse` gives, if it has the width that `width` promised to the later layers."""
+        width = self.width([state.shape[1] for state in states])
+        assert width is not None
+        method = f"`fuse` of the readout '{self.by}'"
+        return check_shape(
+            self.fuse(w, states), (len(states[0]), width), method=method, axes="rows, self.width(widths)"
+        )
 
 
 class Sum(Readout, by="sum"):

@@ -77,7 +77,7 @@ class LeanPass:
         if len(tower.layers) in tower.read:
             states.append(dense(h.states))
 
-        h = Source(tower.readout.fuse(tower.fusion, states))
+        h = Source(tower.readout.checked_fuse(tower.fusion, states))
         for step in tower.after.values():
             h = self._advance(step, h, first or h)
         return h.states

@@ -75,7 +75,7 @@ class Scored(NamedTuple):
     k: Tensor | None = None
     reader: Tensor | None = None  # [readers, heads]
     read: Tensor | None = None
-    scale: float = 1.0
+    scale: float | Tensor = 1.0  # a tensor has one number, or one for each head
     activation: Activation = Activation.IDENTITY
     bend: float = 0.0
     row_weight: Tensor | None = None  # [readers]: a factor on a row's weights
@@ -92,6 +92,8 @@ class Score(Component):
     """False for a score with one weight for the whole width, which ignores `heads`."""
     weighs_edges: ClassVar[bool] = False
     """Whether an edge's weight multiplies its entry, and `degree` sums those weights."""
+    has_logits: ClassVar[bool] = True
+    """False where no number for each entry is learned, so that a term has nothing to add to."""
     sums_factor: ClassVar[bool] = False
     """Whether a full block takes O(N) time, which the planner must know."""
     kept_states: ClassVar[int] = 0
@@ -101,7 +103,21 @@ class Score(Component):
         if cls.normalise not in get_args(Normalise):
             hint = suggest(str(cls.normalise), get_args(Normalise))
             raise InputError(f"the score {cls.__name__} has an unknown normalise, {cls.normalise!r}. {hint}")
+        cls._check_methods()
         super().__init_subclass__(**keywords)
+
+    @classmethod
+    def _check_methods(cls) -> None:
+        """Refuses one that nothing would call."""
+        for name in "pair", "weigh":
+            if callable(vars(cls).get(name)):
+                raise InputError(
+                    f"class {cls.__name__}: `{name}` is never called on a Score. Subclass unimask.PairScore, or "
+                    "give the method another name."
+                )
+
+    def check_weights(self, w: Weights) -> None:
+        """Refuses weights that lack what its inherited methods read."""
 
     def weights(self, shape: Shape) -> Named:
         """The score's modules and parameters. One called `key` can serve as the value map (`values: keys`)."""
@@ -237,6 +253,7 @@ class Mean(Score, by="mean"):
 
     normalise = "none"
     has_heads = False
+    has_logits = False
     weighs_edges = True
     sums_factor = True
 
@@ -249,6 +266,7 @@ class Sum(Score, by="sum"):
 
     normalise = "none"
     has_heads = False
+    has_logits = False
     weighs_edges = True
     sums_factor = True
 
@@ -261,6 +279,7 @@ class Degree(Score, by="degree"):
 
     normalise = "none"
     has_heads = False
+    has_logits = False
     weighs_edges = True
     sums_factor = True
 
@@ -271,6 +290,7 @@ class Degree(Score, by="degree"):
 class Signed(Degree, by="signed"):
     """`degree` times tanh(a.[h_u, h_v]), so a node can also subtract a neighbour."""
 
+    has_logits = True
     weighs_edges = False
     sums_factor = False
 

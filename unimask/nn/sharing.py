@@ -13,9 +13,8 @@ import torch
 from torch import Tensor
 
 from unimask.engine.transforms import lasting
-from unimask.errors import InputError
 from unimask.masks import Algebra, AttributedGraph, Builder
-from unimask.nn.arguments import checked_topology
+from unimask.nn.arguments import check_constant_weights, checked_topology
 from unimask.nn.structure import Structure
 
 MOST_GRAPHS = 32  # that are remembered, while the caller still holds their `edge_index`
@@ -74,8 +73,7 @@ def shared_structure(
     like: Tensor,
 ) -> Structure:
     """The structure for a call, on the device and in the type of `like`. With 0 `classes`, the labels tell."""
-    if edge_weight is not None and edge_weight.requires_grad:
-        raise InputError("edge_weight: is a constant, and gets no gradient. Give learned numbers as `edge_attr`.")
+    check_constant_weights(edge_weight)
     x, edge_attr = attributes or (None, None)
     key = algebra.identity, classes, seed, like.device, like.dtype
     with _lock, lasting():

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from unimask.engine.linear import Source, States, dense
 from unimask.engine.rows import Rows
 from unimask.masks import REAL, Encoding, Learned, NodeSet, Pairs, Rings, paths
+from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Around, Setting
 from unimask.nn.features import Features
 from unimask.nn.grammar import parse
-from unimask.nn.operations import build_chain
 from unimask.nn.passes import Pass
 from unimask.nn.structure import Structure
 from unimask.nn.weights import Parts
@@ -77,7 +77,8 @@ class PairStart(Start):
     def _describe(self, structure: Structure) -> tuple[Tensor, Tensor]:
         readers, read = structure.pair_ends(self.name)
         distinct = structure.topology.distinct_edges
-        edges = distinct.between(readers, read)
+        reverse = structure.builder.algebra.pair_terms[self.name].reverses_edges
+        edges = distinct.between(readers, read, reverse=reverse)
         columns = [(edges < distinct.count)[:, None]]
         if self.walks:
             columns.append(paths.walk_chances(structure.topology, readers, read, self.walks))

@@ -11,12 +11,14 @@ from unimask.engine.rows import Rows, Selection
 from unimask.masks import REAL, KMeans, NodeSet
 from unimask.masks.mask import spans
 from unimask.nn.architecture import StepLayout
+from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Around, Setting
 from unimask.nn.codebook import Codebook, Copies
 from unimask.nn.expert import Seen
 from unimask.nn.grammar import parse
 from unimask.nn.mixture import Mixture
-from unimask.nn.operations import MixHere, build_chain
+from unimask.nn.operations import MixHere
+from unimask.nn.pair_expert import PairExpert
 from unimask.nn.passes import Pass
 from unimask.nn.plans import Planner, StepPlan
 from unimask.nn.weights import Parts
@@ -51,8 +53,9 @@ class Step(nn.Module):
         # Pairs' states are updated for all rows at once, as later steps read them all.
         self.is_rowwise = all(expert.score.rowwise() and not expert.update for expert in layout.experts.values())
         later_chains = [self.post]
-        for name, expert in self.mix.experts.items() if self.mix else ():
-            later_chains += [self.mix.then[name], *expert.chains()]  # type: ignore[union-attr]
+        if self.mix:
+            for name, expert in self.mix.experts.items():
+                later_chains += [self.mix.then[name], *expert.chains()]
         self._couples_rows = any(chain.couples_rows() for chain in later_chains)
 
     def forward(self, h: States, first: States, rows: Rows, run: Pass) -> States:
@@ -103,6 +106,11 @@ class Step(nn.Module):
         if plan.out_in_wanted.whole:
             return x
         return self._unchanged(h, plan).index_copy(0, plan.out_in_wanted.index, dense(x))
+
+    def pair_experts(self, state: str) -> list[PairExpert]:
+        """Those that keep their pairs' states in this node set."""
+        experts = self.mix.experts.values() if self.mix else []
+        return [expert for expert in experts if isinstance(expert, PairExpert) and expert.options.state == state]
 
     def can_skip_rows(self) -> bool:
         """Whether a row's result stays the same when other rows are not computed."""

@@ -14,10 +14,10 @@ from unimask.errors import InputError
 from unimask.masks import REAL, Pairs
 from unimask.masks.mask import spans
 from unimask.nn.architecture import Architecture, TowerLayout
+from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Chain, Setting
 from unimask.nn.features import Features
 from unimask.nn.grammar import parse, uses
-from unimask.nn.operations import build_chain
 from unimask.nn.options import StepDefaults
 from unimask.nn.passes import Pass
 from unimask.nn.pooling import GRAPHS, pooled
@@ -36,6 +36,7 @@ class InputSizes(NamedTuple):
     node_categories: tuple[int, ...] = ()  # of each feature, where the data says so and the config does not
     edge_categories: tuple[int, ...] = ()
     per_graph: bool = False  # whether it gives a row for each graph, and not for each node
+    real_rows_only: bool = False  # whether no supernode is read after the step that has it, as in a single layer
 
 
 class Tower(nn.Module):
@@ -48,6 +49,7 @@ class Tower(nn.Module):
         self.readout = options.readout
         self.node_sets = {name: nodes for name, nodes in architecture.algebra().nodes.items() if name in layout.sets}
         self._model_width = architecture.model.width
+        self._real_rows_only = sizes.real_rows_only
         self.encodings = {} if options.reads == "features" else architecture.encodings
 
         categories = architecture.categories
@@ -105,6 +107,10 @@ class Tower(nn.Module):
         self.width = self.head.width
         self.steps = [step for stage in (self.before, *self.layers, self.after) for step in stage.values()]
         self.adds_first = any(step.layout.options.residual == "initial" for step in self.steps)
+        for name in layout.pair_sets:
+            users = [step for step in self.steps if step.pair_experts(name)]
+            for expert in users[-1].pair_experts(name) if users else ():
+                expert.drop_update()
 
     def forward(self, run: Pass) -> Tensor:
         """[rows, width], or [graphs, width]."""
@@ -150,7 +156,7 @@ class Tower(nn.Module):
     def finish(self, states: list[States], run: Pass) -> Tensor:
         """The readout of those states, the `after` steps and the head."""
         rows = run.structure.rows(self.layout.sets)
-        h = self.readout.fuse(self.fusion, [dense(states[number]) for number in self.read])
+        h = self.readout.checked_fuse(self.fusion, [dense(states[number]) for number in self.read])
         for step in self.after.values():
             h = step(h, states[0], rows, run)
         if self.per_graph:
@@ -219,7 +225,7 @@ class Tower(nn.Module):
         for name, layout in self.layout.stage(stage).items():
             setting = self._setting(f"{layout.key}.block", layout.options, entering=width, first=first)
             step = Step(layout, setting, self.node_sets, self._edge_features)
-            if layout.experts and not stateful <= layout.readers:
+            if layout.experts and not self._real_rows_only and not stateful <= layout.readers:
                 setting.require_equal("a step that leaves some node sets as they are", width, step.width)
             steps[name] = step
             width = step.width

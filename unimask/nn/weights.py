@@ -5,6 +5,9 @@ from typing import Any, Generic, TypeVar
 
 from torch import nn
 
+from unimask.errors import InputError
+from unimask.nn.returned import described
+
 Named = Mapping[str, nn.Module | nn.Parameter]
 Part = TypeVar("Part", bound=nn.Module)
 
@@ -14,6 +17,8 @@ class Weights(nn.Module):
 
     def __init__(self, named: Named) -> None:
         super().__init__()
+        if not isinstance(named, Mapping):
+            raise InputError(f"a plug-in's `weights` gave {described(named)}. Return a dict of modules and parameters.")
         for name, value in named.items():
             setattr(self, name, value)
 

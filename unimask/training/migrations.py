@@ -21,7 +21,7 @@ _WEIGHT_GROUPS = ("weights", "best", "average")
 
 
 _MEANING_OF_FORMAT_1: dict[str, dict[str, Any]] = {
-    "model": {"edge_weights": False, "label_degrees": True},
+    "model": {"edge_weights": False, "edge_direction": "incoming", "label_degrees": True},
     "data": {"node_order": "rows", "label_type": "class", "empty_classes": True, "unlabelled": [], "weight": False},
 }
 """The values under which options that came later change nothing."""

@@ -7,6 +7,7 @@ from unimask.data import Graph
 from unimask.errors import at
 from unimask.masks import REAL, Label, Pairs
 from unimask.nn.expert_masks import ExpertMask, reads_edges
+from unimask.nn.idle import idle_parts
 from unimask.nn.options import ExpertOptions
 from unimask.tasks import Binding
 from unimask.training.loop import Trainer
@@ -22,6 +23,8 @@ def announce(trainer: Trainer) -> None:
         with at(f"model.experts.{name}"):
             masks[name] = ExpertMask.of(binding.structure, expert)
         _say_if_empty(name, expert, masks[name], binding)
+    for line in idle_parts(binding.architecture, per_graph=binding.graph.level == "graph"):
+        log.warning(line)
     for line in _edge_lines(binding, experts, masks):
         log.info(line)
     if binding.graph.is_collection and binding.architecture.model.label_input:
