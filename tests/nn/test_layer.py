@@ -108,9 +108,10 @@ def test_weights_may_stand_third_as_in_gcnconv():
     torch.testing.assert_close(ours(X, both_ways, weights), theirs(X, both_ways, weights))
 
 
-def test_the_order_of_terms_does_not_matter():
-    terms = ["kind_maps", "kind_scale", "edge_scale", "edge_key"]
-    options = {"mask": {"near": "E", "far": "A^2"}, "edge_features": 3}
+@pytest.mark.parametrize("other", ["kind_scale", "edge_scale"])
+def test_a_kinds_own_maps_keep_the_term_that_is_written_before(other):
+    terms = ["kind_maps", other]
+    options = {"mask": {"own": "I", "near": "E"}, "edge_features": 3}
     first = small.randomised(layer(terms=terms, **options))
     second = layer(terms=terms[::-1], **options)
     second.load_state_dict(first.state_dict())

@@ -201,7 +201,8 @@ def test_grit():
         out = (shares[..., None] * split(expert.value(h) + mapped(expert.message[0].inner[0], p))).sum(1).flatten(1)
         out = gain.constant * out + gain.slope * out * A.sum(1, keepdim=True).log1p()
         h = norm(second_norm, feed_forward(skip, norm(first_norm, h + project(out))))
-        e = norm(expert.update[3], e + mapped(expert.update[1], p))
+        if step is not tower.steps[-1]:
+            e = norm(expert.update[3], e + mapped(expert.update[1], p))
     assert_same(net(X, EDGES, EDGE_ATTR), h, net)
 
 
@@ -215,7 +216,8 @@ def test_gated_gcn():
         gates = s.sigmoid() * A[..., None]
         x = own.inner[0](h) + (gates * expert.value(h)).sum(1) / (gates.sum(1) + 1e-6)
         h = norm(third_norm, feed_forward(skip, norm(second_norm, h + norm(first_norm, x).relu())))
-        e = e + norm(expert.update[0], s).relu()
+        if step is not tower.steps[-1]:
+            e = e + norm(expert.update[0], s).relu()
     assert_same(net(X, EDGES, EDGE_ATTR), h, net)
 
 

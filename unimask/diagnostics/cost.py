@@ -12,7 +12,7 @@ from unimask.engine.rows import Rows
 from unimask.masks.tiles import Pair, Tiles
 from unimask.nn.options import ExpertOptions
 from unimask.nn.plans import needs_of
-from unimask.nn.scores import Shape
+from unimask.nn.scoring import Shape
 
 ENTRY_BYTES = 17  # a listed entry: 5 in the mask, 4 by row and 8 by column
 _FOLDS = {

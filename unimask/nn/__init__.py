@@ -1,5 +1,6 @@
 """The network: towers of steps of experts, built from sizes alone. It knows no data set, split or task."""
 
+from unimask.engine.operands import Activation
 from unimask.nn.architecture import Architecture
 from unimask.nn.backbone import Backbone
 from unimask.nn.biases import Bias
@@ -10,7 +11,7 @@ from unimask.nn.pair_biases import PairBias
 from unimask.nn.pair_scores import PairScore
 from unimask.nn.readouts import Readout
 from unimask.nn.routers import Router
-from unimask.nn.scores import Activation, Score, Scored
+from unimask.nn.scoring import Score, Scored
 from unimask.nn.structure import Structure
 
 __all__ = [

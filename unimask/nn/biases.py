@@ -18,12 +18,11 @@ from unimask.masks.mask import degrees
 from unimask.masks.tiles import Tiles
 from unimask.nn.entry_edges import EntryEdges
 from unimask.nn.features import Features
-from unimask.nn.scores import Dot, Score, Scored, Shape, Side
+from unimask.nn.scores import Dot
+from unimask.nn.scoring import Score, Scored, Shape, Side
 from unimask.nn.structure import Structure
 from unimask.nn.weights import Named, Weights
 from unimask.options import Component
-
-REPLACES, SCALES, ADDS = range(3)  # the turns of the terms
 
 
 @dataclass(frozen=True)
@@ -79,8 +78,8 @@ class Bias(Component):
     reads_edge_features: ClassVar[bool] = False
     compares_kinds: ClassVar[bool] = False
     """Whether it does nothing to a mask of one kind."""
-    turn: ClassVar[int] = ADDS
-    """Terms that change the queries and keys run before those that read them, in whatever order they are written."""
+    runs_first: ClassVar[bool] = False
+    """Whether it replaces operands, and would undo the terms before it. The others run in written order."""
 
     def check_score(self, score: Score) -> None:
         """Refuses a score that it cannot go with."""
@@ -128,8 +127,6 @@ class KindBias(Bias, by="kind_bias"):
 class KindScale(Bias, by="kind_scale"):
     """Multiplies the query by a learned vector for each kind."""
 
-    turn = SCALES
-
     def weights(self, shape: Shape) -> Named:
         return {"scale": nn.Parameter(torch.ones(shape.kinds, shape.heads, shape.dim))}
 
@@ -143,7 +140,7 @@ class KindMaps(Bias, by="kind_maps"):
     """Gives each kind after the first a query map and a key map of its own."""
 
     compares_kinds = True
-    turn = REPLACES
+    runs_first = True
 
     def check_score(self, score: Score) -> None:
         if not isinstance(score, Dot):  # whatever else it does to its queries and keys would be lost

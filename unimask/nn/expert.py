@@ -18,7 +18,8 @@ from unimask.nn.options import ExpertOptions
 from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, Part
 from unimask.nn.plugin_scores import ready_for_kernels
-from unimask.nn.scores import Dot, Scored, Shape, Side, Sum
+from unimask.nn.scores import Dot, Sum
+from unimask.nn.scoring import Scored, Shape, Side
 from unimask.nn.weights import Parts, Weights
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from unimask.engine.attention import attend_region
 from unimask.engine.operands import Operands, Rule
 from unimask.engine.patterns import Pattern
-from unimask.nn.scores import Side
+from unimask.nn.scoring import Side
 
 
 class Maps(NamedTuple):

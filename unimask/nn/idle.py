@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from unimask.masks import REAL, Algebra
-from unimask.nn.architecture import Architecture, TowerLayout
+from unimask.nn.architecture import Architecture
+from unimask.nn.layout import TowerLayout
 from unimask.nn.options import ExpertOptions
 
 

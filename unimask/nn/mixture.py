@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from unimask.engine.remake import remaking
 from unimask.engine.rows import Selection
 from unimask.engine.rowwise import mix
-from unimask.nn.architecture import StepLayout
 from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Around, Chain, Setting
 from unimask.nn.expert import Expert, Seen
 from unimask.nn.grammar import parse
+from unimask.nn.layout import StepLayout
 from unimask.nn.pair_expert import PairExpert
 from unimask.nn.passes import Pass
 from unimask.nn.plans import StepPlan

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from unimask.errors import InputError
-from unimask.nn import chains
+from unimask.nn import branches, chains
 from unimask.nn.chaining import Operation, build_chain
 from unimask.nn.chains import Activate, Link, Setting
 from unimask.nn.weights import Weights
@@ -175,7 +175,7 @@ class FeedForward(Operation, by="ffn"):
 class Nested(Operation):
     """An operation around a chain, written `{name: [...]}`."""
 
-    branch: ClassVar[type[chains.Branch]]
+    branch: ClassVar[type[branches.Branch]]
 
     chain: tuple[Any, ...]
     """The inner chain, C."""
@@ -199,7 +199,7 @@ class Nested(Operation):
 class Skip(Nested, by="skip"):
     """x + C(x)."""
 
-    branch = chains.SkipBranch
+    branch = branches.SkipBranch
 
     def stage(self) -> int | None:
         return BEND if self.chain == (Relu(),) else None
@@ -221,16 +221,16 @@ class OnInput(Nested):
 class Times(OnInput, by="times"):
     """x * C(h), with h the step's input, or in an expert's chains on pairs the pair's state."""
 
-    branch = chains.TimesBranch
+    branch = branches.TimesBranch
 
 
 class Plus(OnInput, by="plus"):
     """x + C(h), with h the step's input, or in an expert's chains on pairs the pair's state."""
 
-    branch = chains.PlusBranch
+    branch = branches.PlusBranch
 
 
 class Blend(Nested, by="blend"):
     """b x + (1 - b) C(x), where b is the sigmoid of a learned vector that starts at 0."""
 
-    branch = chains.BlendBranch
+    branch = branches.BlendBranch

@@ -12,7 +12,8 @@ from unimask.nn.pair_scores import PairScore
 from unimask.nn.pooling import Pool
 from unimask.nn.readouts import Last, Readout
 from unimask.nn.routers import Bilevel, Router
-from unimask.nn.scores import Dot, Score
+from unimask.nn.scores import Dot
+from unimask.nn.scoring import Score
 from unimask.options import ByName, Options
 
 

@@ -12,7 +12,7 @@ from unimask.masks import Topology, paths
 from unimask.nn.biases import Bias, Given, Region, added_to_entries
 from unimask.nn.entry_edges import EntryEdges
 from unimask.nn.returned import check_shape
-from unimask.nn.scores import Shape
+from unimask.nn.scoring import Shape
 from unimask.nn.weights import Named, Weights
 
 

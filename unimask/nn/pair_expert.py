@@ -20,7 +20,7 @@ from unimask.nn.pair_list import PairChains, PairList, Shuffled
 from unimask.nn.pair_scores import PairScore
 from unimask.nn.passes import Pass
 from unimask.nn.plans import BundlePlan, Part
-from unimask.nn.scores import Scored, Side
+from unimask.nn.scoring import Scored, Side
 
 
 class PairExpert(Expert):

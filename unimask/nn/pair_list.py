@@ -17,9 +17,10 @@ from unimask.engine.linear import Source, dense
 from unimask.engine.operands import Activation, Attended, Operands, Rule
 from unimask.engine.patterns import Listed
 from unimask.engine.rows import Selection
-from unimask.nn.chains import Activate, Around, Chain, PlusBranch
+from unimask.nn.branches import PlusBranch
+from unimask.nn.chains import Activate, Around, Chain
 from unimask.nn.padded_rows import weigh_by_row
-from unimask.nn.scores import Scored, Side
+from unimask.nn.scoring import Scored, Side
 
 
 class PairChains(NamedTuple):

@@ -10,7 +10,7 @@ from unimask.engine.operands import Activation, Attended
 from unimask.errors import InputError
 from unimask.nn.pair_list import PairList
 from unimask.nn.returned import check_shape
-from unimask.nn.scores import Score, Scored, Shape
+from unimask.nn.scoring import Score, Scored, Shape
 from unimask.nn.weights import Named, Weights
 
 

@@ -19,13 +19,14 @@ from unimask.engine.rowwise import WIDEST
 from unimask.errors import InputError, at
 from unimask.masks import REAL
 from unimask.masks.tiles import Pair, Tiles
-from unimask.nn.architecture import StepLayout
 from unimask.nn.biases import Bias, Region
 from unimask.nn.entry_edges import EntryEdges
 from unimask.nn.expert_masks import ExpertMask, edge_weights, reads_edges
+from unimask.nn.layout import StepLayout
 from unimask.nn.options import ExpertOptions
 from unimask.nn.routers import Presence
-from unimask.nn.scores import Dot, Shape
+from unimask.nn.scores import Dot
+from unimask.nn.scoring import Shape
 from unimask.nn.structure import Structure
 
 FEW_ENTRIES = 4  # per row. Chunks whose rows have more would, between them, gather each column many times
@@ -162,7 +163,7 @@ class Planner:
         ]
         listed_kinds = [kind for kind, has in enumerate(has_edges) if any(t.lists(shape, has) for t in expert.terms)]
         trim = expert.score.rowwise() and (is_thin or not self.is_chunk)
-        ordered_terms = sorted(expert.terms, key=lambda term: term.turn)
+        ordered_terms = sorted(expert.terms, key=lambda term: not term.runs_first)
         plans = []
         for bundle in bundles(mask.kinds, self.out, self.active, needs, folding, trim, listed_kinds):
             parts = []

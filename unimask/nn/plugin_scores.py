@@ -7,7 +7,7 @@ from torch import Tensor
 from unimask.engine.operands import Activation
 from unimask.errors import InputError, at
 from unimask.nn.returned import described
-from unimask.nn.scores import Score, Scored
+from unimask.nn.scoring import Score, Scored
 
 _TENSORS = ("q", "k", "reader", "read", "row_weight", "prior", "own")
 

@@ -10,12 +10,12 @@ from unimask.engine.linear import Source, States, dense
 from unimask.engine.rows import Rows, Selection
 from unimask.masks import REAL, KMeans, NodeSet
 from unimask.masks.mask import spans
-from unimask.nn.architecture import StepLayout
 from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Around, Setting
 from unimask.nn.codebook import Codebook, Copies
 from unimask.nn.expert import Seen
 from unimask.nn.grammar import parse
+from unimask.nn.layout import StepLayout
 from unimask.nn.mixture import Mixture
 from unimask.nn.operations import MixHere
 from unimask.nn.pair_expert import PairExpert

@@ -13,11 +13,12 @@ from unimask.engine.rows import Rows
 from unimask.errors import InputError
 from unimask.masks import REAL, Pairs
 from unimask.masks.mask import spans
-from unimask.nn.architecture import Architecture, TowerLayout
+from unimask.nn.architecture import Architecture
 from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Chain, Setting
 from unimask.nn.features import Features
 from unimask.nn.grammar import parse, uses
+from unimask.nn.layout import TowerLayout
 from unimask.nn.options import StepDefaults
 from unimask.nn.passes import Pass
 from unimask.nn.pooling import GRAPHS, pooled

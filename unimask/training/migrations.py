@@ -11,7 +11,7 @@ import torch
 
 from unimask.config.options import Config
 from unimask.masks import KMeans, Learned, partitions
-from unimask.nn.architecture import StepLayout, TowerLayout
+from unimask.nn.layout import StepLayout, TowerLayout
 from unimask.nn.weights import key_of
 from unimask.training.files import FORMAT, Groups
 
