@@ -3,6 +3,7 @@ import torch
 from torch_geometric.data import Batch, Data
 
 import unimask
+from tests import small
 
 SHAPE = {"model": {"width": 16, "heads": 2}}
 TINY = {"model": {"width": 16, "heads": 2, "layers": 1}, "nodes.cluster.count": 3, "train.epochs": 3}
@@ -87,11 +88,9 @@ def test_a_batch_builds_and_runs_as_its_graphs_do(graph):
     assert (result.graphs, result.nodes, len(result.predict(batch))) == (6, 180, 180)
 
 
-@pytest.mark.parametrize("function", [unimask.run, unimask.build_model])
-def test_labels_for_graphs_are_refused_plainly(graph, function):
-    graphs = [graph.clone().update({"y": torch.tensor([number % 2])}) for number in range(10)]
-    with pytest.raises(unimask.InputError, match="has a label for each graph, and predicting for a graph is not"):
-        function("gcn", Batch.from_data_list(graphs))
+def test_a_model_bound_to_a_collection_gives_a_row_for_each_graph():
+    graphs = [small.data(nodes).update({"y": torch.tensor([nodes % 2])}) for nodes in range(3, 13)]
+    assert unimask.build_model("gcn", Batch.from_data_list(graphs), overrides={"model.width": 16})().shape == (10, 2)
 
 
 @pytest.mark.parametrize("settings", [{"model.width": 8192}, {"nodes.hub.count": 2_000_000}])

@@ -14,7 +14,7 @@ from unimask.data import DataOptions, Graph, load, split
 from unimask.errors import InputError
 from unimask.masks import Algebra, Mask
 from unimask.nn import Backbone
-from unimask.nn.arguments import check_count
+from unimask.nn.arguments import check_columns, check_count
 from unimask.nn.backbone import build_towers
 from unimask.nn.tower import InputSizes
 from unimask.plugins import load_installed
@@ -46,8 +46,8 @@ def build_backbone(
     from unimask.nn.edge_mask import EdgeMask
 
     architecture = load_config(config, _NO_GRAPH, overrides).config
-    features, node_categories = _columns("in_features", in_features, fewest=1)
-    edge_columns, edge_categories = _columns("edge_features", edge_features, fewest=0)
+    features, node_categories = check_columns("in_features", in_features, fewest=1)
+    edge_columns, edge_categories = check_columns("edge_features", edge_features, fewest=0)
     sizes = InputSizes(
         features=features,
         edge_features=edge_columns,
@@ -130,13 +130,6 @@ def build_mask(
 
 _NO_GRAPH = Graph("", torch.empty(0, 0), torch.empty(2, 0, dtype=torch.int64), torch.empty(0, dtype=torch.int64), ())
 """Stands in for the data of a backbone, so that no data set's preset applies."""
-
-
-def _columns(name: str, given: int | Sequence[int], fewest: int) -> tuple[int, tuple[int, ...]]:
-    """The number of columns, and the categories of each if they are given."""
-    if not isinstance(given, list | tuple):
-        return check_count(name, given, fewest), ()
-    return check_count(name, len(given), fewest), tuple(check_count(name, count, 0) for count in given)
 
 
 def _drawing(seed: int | None) -> AbstractContextManager[None]:

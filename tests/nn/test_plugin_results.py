@@ -48,10 +48,7 @@ def test_a_learned_scale_gets_its_gradient(shape):
         ("softmax", lambda q: Scored(q, q, prior=np.ones(20)), "`prior` is .*ndarray"),
         ("softmax", lambda q: Scored(q, q, scale=torch.ones(3)), "one for each head"),
         ("softmax", lambda q: Scored(q, q, activation=Activation.CLAMP, bend=nn.Parameter(q.sum())), "no gradient"),
-        ("softmax", lambda q: Scored(q, q, own=torch.ones(20)), "`own` counts only"),
-        ("none", lambda q: Scored(q, q, own=torch.ones(20)), "`own` counts only"),
         ("sum", lambda q: Scored(q, q, own=torch.ones(20, 2)), "`own` has the shape"),
-        ("sum", lambda q: Scored(q, q, row_weight=torch.ones(20)), "`row_weight` cancels"),
     ],
 )
 def test_mistakes_in_a_score(how, result, message):
@@ -63,6 +60,20 @@ def test_mistakes_in_a_score(how, result, message):
 
     with pytest.raises(InputError, match=f"the score 'mistaken': .*{message}"):
         call(score="mistaken")
+
+
+@pytest.mark.parametrize(("how", "unused"), [("softmax", "own"), ("none", "own"), ("sum", "row_weight")])
+def test_what_a_score_gives_in_vain_is_said_once(how, unused, caplog):
+    class Idle(unimask.Score, by="idle"):
+        normalise = how
+
+        def score(self, w, readers, read):
+            q = readers.states().view(-1, 2, 8).abs()
+            return Scored(q, q, **{unused: torch.ones(20)})
+
+    call(score="idle")
+    call(score="idle")
+    assert caplog.text.count(f"the score 'idle': `{unused}`") == 1
 
 
 @pytest.mark.parametrize(("family", "method"), [(unimask.PairScore, "score"), (unimask.Score, "weigh")])

@@ -125,7 +125,7 @@ def test_every_model_trains_without_node_classes(run, graph, name, kind, caplog)
         ({"data.metric": "mea"}, "data.metric: no metric is called 'mea'. Did you mean 'mae'"),
         ({"data.metric": "accuracy"}, "data.metric: accuracy does not score .* Choose from: mae, rmse, r2"),
         ({"data.task": "nodes"}, "data.task: no task is called 'nodes'. Did you mean 'node'"),
-        ({"data.task": "graph"}, "data.task: predicting for a graph is not supported"),
+        ({"data.task": "graph"}, "data.task: is graph, but .* has a label for each node"),
         ({"data.task": "multilabel"}, "data.task: 'multilabel' takes labels of the type multilabel"),
         ({"train.class_weights": "balanced"}, "train.class_weights: the label is a number"),
     ],

@@ -73,6 +73,24 @@ def test_every_model_trains_and_predicts_a_graph_the_same_alone_and_among_others
     np.testing.assert_allclose(alone, together[[0, 10]], rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["gatedgcn_plus", "exphormer", "graph_vit", "grit"])
+def test_a_batch_may_be_one_node(name):
+    settings = small.SHAPE | {"train": {"epochs": 1, "batch_graphs": 1, "baselines": False}}
+    every = graphs(count=16)
+    result = unimask.run(name, {"train": every[:12], "val": every[12:14], "test": every[14:]}, overrides=settings)
+    assert all(weight.isfinite().all() for weight in weights(result).values())
+
+
+def test_accuracy_on_a_rare_class_gets_a_warning(caplog):
+    data = parts("class")
+    for number, graph in enumerate(data["train"]):
+        graph.y = torch.tensor([int(number < 2)])
+    unimask.run("gcn", data, overrides=SHORT | {"data.metric": "accuracy"})
+    assert "training labels are" not in caplog.text
+    unimask.run("gcn", data, overrides=SHORT)
+    assert "94% of the training labels are '0'" in caplog.text
+
+
 def test_learns_a_count_far_better_than_the_mean():
     settings = SHORT | {"train": {"epochs": 30, "lr": 0.01, "batch_graphs": 12, "warmup": 0}}
     result = unimask.run("gin_plus", parts(), overrides=settings)

@@ -123,6 +123,8 @@ class BatchNorm(Link, nn.BatchNorm1d):
         counted = around.real or len(x)
         if self.training and self.is_synced and has_ranks():
             mean, variance, counted = moments_over_ranks(x[:counted], self.process_group)
+        elif not counted:  # the pairs of a batch without edges have no statistics
+            return torch.addcmul(self.bias, x, self.weight)
         elif not self.training or counted == len(x) > 1:
             return nn.BatchNorm1d.forward(self, x)
         else:

@@ -16,11 +16,11 @@ from unimask.engine.patterns import Listed
 from unimask.engine.rows import Selection
 from unimask.errors import InputError, at
 from unimask.masks import REAL, Algebra
+from unimask.nn.chaining import build_chain
 from unimask.nn.chains import Around, Chain, Linear, Setting
 from unimask.nn.grammar import parse
 from unimask.nn.link_candidates import Candidates, overlap_counts
 from unimask.nn.link_options import LinkExpertOptions
-from unimask.nn.operations import build_chain
 from unimask.nn.options import ModelOptions
 from unimask.nn.weights import Parts
 

@@ -1,5 +1,7 @@
 """What a plug-in's `Score.score` returned, checked and made ready for the kernels."""
 
+import logging
+from functools import cache
 from numbers import Real
 
 from torch import Tensor
@@ -9,6 +11,8 @@ from unimask.errors import InputError, at
 from unimask.nn.returned import described
 from unimask.nn.scoring import Score, Scored
 
+log = logging.getLogger(__name__)
+
 _TENSORS = ("q", "k", "reader", "read", "row_weight", "prior", "own")
 
 
@@ -16,7 +20,7 @@ def ready_for_kernels(score: Score, scored: Scored, readers: int) -> Scored:
     """With a constant `scale`. The engine checks the shapes of its own operands."""
     with at(f"the score '{score.by}'"):
         _check_types(scored)
-        _check_all_is_used(score, scored)
+        scored = _without_the_unused(score, scored)
         if scored.own is not None and scored.own.shape != (readers,):
             raise InputError(f"`own` has the shape {list(scored.own.shape)}. It must be [{readers}].")
         return _scale_in_queries(scored) if isinstance(scored.scale, Tensor) else scored
@@ -39,11 +43,18 @@ def _check_types(scored: Scored) -> None:
         raise InputError("`bend` is a constant, and gets no gradient. Give a number, or learn it in a PairScore.")
 
 
-def _check_all_is_used(score: Score, scored: Scored) -> None:
+def _without_the_unused(score: Score, scored: Scored) -> Scored:
     if scored.own is not None and score.normalise != "sum":
-        raise InputError('`own` counts only under normalise = "sum". Leave it out, and add I to the mask.')
+        _warn_once(type(score), '`own` counts only under normalise = "sum". Leave it out, and add I to the mask.')
+        return scored._replace(own=None)
     if scored.row_weight is not None and scored.own is None and score.normalise == "sum":
-        raise InputError('`row_weight` cancels under normalise = "sum", which divides by the row sum. Leave it out.')
+        _warn_once(type(score), '`row_weight` cancels under normalise = "sum", which divides by the row sum.')
+    return scored
+
+
+@cache
+def _warn_once(score: type[Score], message: str) -> None:
+    log.warning(f"the score '{score.by}': {message}")
 
 
 def _scale_in_queries(scored: Scored) -> Scored:

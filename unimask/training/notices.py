@@ -14,6 +14,8 @@ from unimask.training.loop import Trainer
 
 log = logging.getLogger(__name__)
 
+DOMINANT_SHARE = 0.9
+
 
 def announce(trainer: Trainer) -> None:
     binding = trainer.binding.sample()
@@ -27,6 +29,7 @@ def announce(trainer: Trainer) -> None:
         log.warning(line)
     for line in _edge_lines(binding, experts, masks):
         log.info(line)
+    _say_if_accuracy_misleads(trainer)
     if binding.graph.is_collection and binding.architecture.model.label_input:
         log.warning("model.label_input is skipped: a held-out graph has no labels to show.")
     if trainer.graph.level == "link" and binding.architecture.model.label_input:
@@ -36,6 +39,19 @@ def announce(trainer: Trainer) -> None:
         log.info(f"batches: {batches}{shared}")
     if trainer.peak_memory:
         log.info("memory: about %.1f GB at the peak", trainer.peak_memory / 1e9)
+
+
+def _say_if_accuracy_misleads(trainer: Trainer) -> None:
+    graph = trainer.binding.graph
+    if graph.metric != "accuracy" or trainer.config.data.metric or graph.label_type != "class":
+        return
+    counts = graph.y[trainer.split.train].bincount()
+    share = float(counts.max() / counts.sum())
+    if share >= DOMINANT_SHARE:
+        log.warning(
+            f"{share:.0%} of the training labels are '{graph.classes[counts.argmax()]}', so accuracy says little. "
+            "To pick the best epoch by the rare classes too, set data.metric=roc_auc, pr_auc or macro_f1."
+        )
 
 
 def _say_if_empty(name: str, expert: ExpertOptions, mask: ExpertMask, binding: Binding) -> None:
