@@ -1,12 +1,12 @@
 name: NCN
 about: A candidate link reads its two ends and the sum of their common neighbours (Wang, Yang and Zhang, 2024).
 model:
-  width: 128
+  width: 256
   layers: 2
   norm: layer
   residual: initial
-  dropout: 0.5
-  input: [dropout(0.4), linear, dropout(0.2)]
+  dropout: 0.1
+  input: [dropout(0.5), linear]
   experts: {local: {mask: A, score: degree, values: input}}
   block: [mix, add]
   link:
@@ -18,7 +18,7 @@ model:
         pre: [{skip: [linear, norm, relu, dropout]}]
         then: [linear, relu, dropout, linear]
     head: [linear, norm, relu, dropout]
-train: {lr: 0.002, average: 20, patience: 30}
+train: {lr: 0.001, average: 20, patience: 30}
 differs:
 - Two propagation layers, each adding the first state, and then a linear map
 - The weights are a moving average

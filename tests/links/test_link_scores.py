@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.data import Data
@@ -60,7 +61,7 @@ def plain_expert(expert, link, h, shared, degrees):
 def test_the_decoder_equals_its_formula(score):
     edge_index = torch.tensor(communities(40, 100).T)
     x = torch.randn(40, 16, generator=torch.Generator().manual_seed(0))
-    link = {"ends": [], "experts": {"near": {"mask": "A - I", "target_mask": "A^2", "score": score}}}
+    link = {"ends": [], "experts": {"near": {"mask": "A - I", "target_mask": "A^2", "score": score, "then": ["elu"]}}}
     settings = small.SHAPE | {"data.task": "link", "model.link": link, "model.block": ["mix"]}
     model = unimask.build_model("gcn", Data(x=x, edge_index=edge_index), overrides=settings, seed=0).eval()
     sources, targets = pairs = torch.randint(20, (2, 200), generator=torch.Generator().manual_seed(0))
@@ -72,7 +73,7 @@ def test_the_decoder_equals_its_formula(score):
     ends = h[sources] * h[targets]
     shared = neighbours[sources] * within_two[targets]
     read = plain_expert(model.decoder.experts["near"], ends, h, shared, neighbours.sum(1))
-    small.assert_same(model(pairs), model.decoder.score(ends + read)[:, 0], model.parameters())
+    small.assert_same(model(pairs), model.decoder.score(ends + F.elu(read))[:, 0], model.parameters())
 
 
 @pytest.mark.parametrize(

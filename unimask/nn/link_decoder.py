@@ -57,7 +57,14 @@ class LinkExpert(nn.Module):
     def forward(self, link: Tensor, nodes: tuple[Tensor, ...], candidates: Candidates) -> Tensor:
         with at(f"{self.key}.mask"):
             pattern = candidates.read_by_both(*self.options.masks)
-        return _run(self.then, self.read(link, nodes, pattern, candidates))
+        read = self.read(link, nodes, pattern, candidates)
+        if self.training or not self.then:
+            return _run(self.then, read)
+        # Most candidates read nothing, and without dropout one of those stands for all.
+        reads_any = np.diff(pattern.matrix.indptr) > 0
+        alike = np.where(reads_any, np.arange(len(read)), -1)
+        _, distinct, copies = np.unique(alike, return_index=True, return_inverse=True)
+        return _run(self.then, read[candidates.index(distinct)]).index_select(0, candidates.index(copies))
 
     def read(self, link: Tensor, nodes: tuple[Tensor, ...], pattern: Listed, candidates: Candidates) -> Tensor:
         out = pairwise.aggregate(pattern, nodes[0], reduce="max" if self.options.score == "max" else "sum")
