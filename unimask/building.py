@@ -11,6 +11,7 @@ from unimask.api import ConfigLike, Device
 from unimask.config.files import Overrides
 from unimask.config.load import load_config, load_data
 from unimask.data import DataOptions, Graph, load, split
+from unimask.data.sorting import in_id_order
 from unimask.errors import InputError
 from unimask.masks import Algebra, Mask
 from unimask.nn import Backbone
@@ -123,7 +124,7 @@ def build_mask(
     graph = load(source if reads_labels else _without_labels(source), in_rows, seeds=[seed])
     train = None
     if reads_labels:
-        in_run = graph.in_id_order() if options.node_order == "id" else graph
+        in_run = in_id_order(graph) if options.node_order == "id" else graph
         train = in_run.in_given_order(split(in_run, options, seed).train)
     return graph.builder(algebra, train, seed).mask(expression)
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from unimask.data import DataOptions, load, mapped, to_pyg
+from unimask.data.sorting import in_id_order
 from unimask.errors import InputError
 
 X = np.random.default_rng(0).normal(size=(50, 6))
@@ -69,6 +70,6 @@ def test_they_are_checked_like_any(read, tmp_path):
 
 
 def test_sorted_by_id_they_stay_on_disk(tmp_path):
-    graph = replace(from_npz(tmp_path, X), given_ids=[str(-row) for row in range(50)]).in_id_order()
+    graph = in_id_order(replace(from_npz(tmp_path, X), given_ids=[str(-row) for row in range(50)]))
     assert torch.equal(graph.x, torch.tensor(X).float().flip(0))
     assert is_on_disk(graph.x)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from unimask.data import load
 from unimask.data.arrays import from_arrays
 from unimask.data.ordering import id_order
+from unimask.data.sorting import in_id_order
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(12, 3))
@@ -43,30 +44,30 @@ def test_ids_sort_as_people_sort_them(ids):
 @given(rows=st.permutations(range(12)), edges=st.permutations(range(60)))
 def test_any_order_of_rows_gives_one_graph(x, rows, edges):
     given = shuffled(rows, edges, x)
-    graph = given.in_id_order()
-    expected = shuffled(range(12), list(range(60)), x).in_id_order()
+    graph = in_id_order(given)
+    expected = in_id_order(shuffled(range(12), list(range(60)), x))
     assert (graph.fingerprint, graph.ids) == (expected.fingerprint, expected.ids)
     assert torch.equal(graph.edge_weight, graph.edge_attr[:, 0])
-    assert graph.in_id_order() is graph
+    assert in_id_order(graph) is graph
     stood = range(12) if graph.rows is None else graph.rows.tolist()
     assert [given.ids[row] for row in stood] == graph.ids
 
 
 def test_sorting_keeps_each_edge_with_its_weight():
-    graph = shuffled(range(11, -1, -1), list(range(60)), X).in_id_order()
+    graph = in_id_order(shuffled(range(11, -1, -1), list(range(60)), X))
     edges = zip(*graph.edge_index.tolist(), graph.edge_weight.tolist(), strict=True)
     assert list(edges) == sorted(zip(*ENDS.tolist(), WEIGHTS.astype(np.float32).tolist(), strict=True))
 
 
 def test_a_graph_without_ids_stays_as_it_is():
     graph = from_arrays("toy", X, ENDS, None)
-    assert graph.in_id_order() is graph
+    assert in_id_order(graph) is graph
 
 
 def test_shuffled_tables():
     nodes = pd.DataFrame({"id": range(12), "label": list("ab") * 6, "Town": list("xyz") * 4})
     nodes["split"] = ["train"] * 10 + ["test"] * 2
     edges = pd.DataFrame({"source": ENDS[0], "target": ENDS[1]})
-    other = load((nodes.sample(frac=1, random_state=0), edges.sample(frac=1, random_state=0))).in_id_order()
-    assert other.fingerprint == load((nodes, edges)).in_id_order().fingerprint
+    other = in_id_order(load((nodes.sample(frac=1, random_state=0), edges.sample(frac=1, random_state=0))))
+    assert other.fingerprint == in_id_order(load((nodes, edges))).fingerprint
     assert other.columns["town"].tolist() == list("xyz") * 4

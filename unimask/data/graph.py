@@ -12,9 +12,6 @@ from torch import Tensor
 
 from unimask.data.collections.layout import Layout
 from unimask.data.encoder import Encoder, LabelType, Level
-from unimask.data.mapped import as_tensor, take_rows
-from unimask.data.ordering import edge_order, id_order, moves_nothing
-from unimask.data.structure import structural_features
 from unimask.errors import InputError
 from unimask.masks import UNLABELLED, Algebra, AttributedGraph, Builder, Topology
 
@@ -188,8 +185,8 @@ class Graph:
             edge_weight=None if self.edge_weight is None else _rows(self.edge_weight, edges),
             y=_rows(self.y, items),
             sizes=self.layout.sizes[graphs],
-            columns=_of_rows(self.columns, nodes),
-            item_columns=_of_rows(self.item_columns, graphs),
+            columns=columns_of_rows(self.columns, nodes),
+            item_columns=columns_of_rows(self.item_columns, graphs),
             given_ids=self.given_ids and [self.given_ids[item] for item in items.tolist()],
             splits=(),
             given_masks={},
@@ -205,65 +202,6 @@ class Graph:
     def __getstate__(self) -> dict[str, Any]:
         """Another process builds its own masks."""
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}
-
-    def in_id_order(self) -> "Graph":
-        """The same graph with its nodes sorted by id, and its edges by their ends: one form for any order of rows.
-
-        A graph without ids, or one that is in order, is returned as it is. At the level of graphs, those are sorted.
-        """
-        if self.given_ids and self.level == "graph":
-            return self._with_graphs_sorted()
-        if not self.given_ids or self.sizes is not None:
-            return self
-        return self._with_nodes_sorted()._with_edges_sorted()
-
-    def _with_graphs_sorted(self) -> "Graph":
-        order = id_order(self.ids)
-        if moves_nothing(order):
-            return self
-        rows = torch.from_numpy(order)
-        return replace(
-            self.take_graphs(order),
-            splits=tuple(split.reordered(rows) for split in self.splits),
-            given_masks=self.given_masks,
-            public=self.public.reordered(rows) if self.public else None,
-            rows=rows if self.rows is None else self.rows[rows],
-            unread=self.unread,
-        )
-
-    def _with_nodes_sorted(self) -> "Graph":
-        order = id_order(self.ids)
-        if moves_nothing(order):
-            return self
-        rows = torch.from_numpy(order)
-        edge_index = rows.argsort()[self.edge_index]
-        if self.encoder.origin == "structure":  # sums over neighbours, whose rounding follows their order
-            x = structural_features(both_ways(edge_index.numpy(), self.nodes), self.nodes)
-        else:
-            x = take_rows(self.x.numpy(), order)
-        return replace(
-            self,
-            x=as_tensor(x),
-            edge_index=edge_index,
-            y=self.y[rows],
-            columns=_of_rows(self.columns, order),
-            given_ids=[self.ids[row] for row in order.tolist()],
-            splits=tuple(split.reordered(rows) for split in self.splits),
-            public=self.public.reordered(rows) if self.public else None,
-            rows=rows,
-        )
-
-    def _with_edges_sorted(self) -> "Graph":
-        values = [tensor.numpy() for tensor in (self.edge_attr, self.edge_weight) if tensor is not None]
-        order = edge_order(self.edge_index.numpy(), self.nodes, values)
-        if moves_nothing(order):
-            return self
-        return replace(
-            self,
-            edge_index=self.edge_index[:, order],
-            edge_attr=None if self.edge_attr is None else as_tensor(take_rows(self.edge_attr.numpy(), order)),
-            edge_weight=None if self.edge_weight is None else self.edge_weight[order],
-        )
 
     @cached_property
     def ids(self) -> list[str]:
@@ -298,7 +236,7 @@ def _rows(values: Tensor, rows: np.ndarray) -> Tensor:
     return torch.from_numpy(np.asarray(values.numpy().take(rows, axis=0)))
 
 
-def _of_rows(columns: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
+def columns_of_rows(columns: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
     return type(columns)({name: values[rows] for name, values in columns.items()})
 
 

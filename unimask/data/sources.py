@@ -18,6 +18,7 @@ from unimask.data.named import NAMES, known_name, load_named
 from unimask.data.npz import from_npz
 from unimask.data.options import DataOptions
 from unimask.data.pyg import from_pyg, name_of
+from unimask.data.sorting import in_id_order
 from unimask.errors import InputError, suggest
 
 DEFAULTS = DataOptions()
@@ -37,7 +38,7 @@ def load(
         return source
     graph = _read(_resolve(source, options), options, encoder, seeds)
     graph = replace(graph, name=source_name(source, options), metric=options.metric or graph.metric)
-    return graph.in_id_order() if options.node_order == "id" else graph
+    return in_id_order(graph) if options.node_order == "id" else graph
 
 
 def source_name(source: Any = None, options: DataOptions = DEFAULTS) -> str:

@@ -7,8 +7,8 @@ from torch import Tensor
 from unimask.data import Graph
 from unimask.data.links import LinkGraph
 from unimask.nn import Architecture
-from unimask.tasks import collection
 from unimask.tasks.binding import Binding
+from unimask.tasks.collection import Collection
 from unimask.tasks.links import LinkBinding, LinkModel
 from unimask.tasks.model import BoundModel
 from unimask.tasks.task import Task
@@ -18,7 +18,9 @@ def binding_for(architecture: Architecture, graph: Graph, task: Task, labels: Te
     """The arguments are those of `Binding`."""
     if isinstance(graph, LinkGraph):
         return LinkBinding(architecture, graph, task, labels, **others)
-    return collection.binding_for(architecture, graph, task, labels, **others)
+    if graph.is_collection:
+        return Collection(architecture, graph, task, labels, **others)
+    return Binding(architecture, graph, task, labels, **others)
 
 
 def completed(network: BoundModel) -> BoundModel:

@@ -106,9 +106,3 @@ class Collection(Binding):
         sizes = self.graph.topology.sizes[graphs]
         piece = (sizes.cumsum() - sizes) // nodes
         return np.split(graphs, np.flatnonzero(np.diff(piece)) + 1)
-
-
-def binding_for(architecture: Architecture, graph: Graph, task: Task, labels: Tensor | None, **others: Any) -> Binding:
-    """The arguments are those of `Binding`."""
-    kind = Collection if graph.is_collection else Binding
-    return kind(architecture, graph, task, labels, **others)

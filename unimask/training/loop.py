@@ -14,14 +14,12 @@ from unimask.config.options import Config
 from unimask.data import Graph, Split, check_trainable
 from unimask.engine.precision import precision
 from unimask.errors import InputError
-from unimask.tasks import BoundModel, Collection, LinkBinding, Metric, Task, binding_for
+from unimask.tasks import BoundModel, Metric, Task, binding_for
 from unimask.tasks.binding import Part
 from unimask.training.averaging import Average
-from unimask.training.batches import Batches
+from unimask.training.choice import batches_for, objective_for
 from unimask.training.files import Groups
-from unimask.training.graph_batches import GraphBatches
-from unimask.training.link_batches import LinkBatches, LinkObjective
-from unimask.training.losses import Loss, Objective
+from unimask.training.losses import Loss
 from unimask.training.makers import FROM_CONFIG, Maker, Stepper
 from unimask.training.memory import check_memory, make_room
 from unimask.training.optimizer import Adam, learning_rate
@@ -29,7 +27,7 @@ from unimask.training.randomness import CPU, RandomStream, seeded
 from unimask.training.ranks import ALONE, Ranks
 from unimask.training.tracking import HostTracker, tracker
 
-KEPT_PARTS = 16
+KEPT_PARTS = 16  # passes of validation whose plans last between epochs
 
 
 class Epoch(NamedTuple):
@@ -97,7 +95,7 @@ class Trainer:
         self.device = self.binding.device
         self.val_labels = self.binding.labels_of(split, "val")
         _check_metric_is_defined(self.task, graph, split, self.val_labels)
-        self.batches = self._batches()
+        self.batches = batches_for(self.binding, config.train, split.train, ranks)
         self.peak_memory = self._check_memory() if checks_memory else None  # before any weight exists
 
         # The learner takes the updates. The model is scored and kept: the learner itself, or its average.
@@ -112,26 +110,13 @@ class Trainer:
             self.average = Average(self.model, self.learner, config.train.average)
 
         self._loss_of_learner = ranks.averaging(_LossOfModel(self.learner))
-        objective = LinkObjective if isinstance(self.binding, LinkBinding) else Objective
-        self.objective = objective(config.train, self.binding, split.train, self.train_labels)
+        self.objective = objective_for(self.binding, config.train, split.train, self.train_labels)
         groups = self.learner.parameter_groups(config.train.weight_decay or 0.0)
         names = {weight: name for name, weight in self.learner.named_parameters()}
         self.optimizer = Adam(groups, names, decoupled=config.train.optimizer == "adamw")
         self.curves: list[Epoch] = []
         self.best: Epoch | None = None
         self.best_weights: dict[str, Tensor] = {}
-
-    def _batches(self) -> Batches | GraphBatches | LinkBatches | None:
-        options = self.options
-        if isinstance(self.binding, LinkBinding):
-            return LinkBatches(self.binding, options.batch_links, options.batch_nodes, self.seed, self.ranks)
-        if isinstance(self.binding, Collection):
-            if options.batch_nodes:
-                raise InputError("train.batch_nodes: cuts one graph, and these are many. Use train.batch_graphs.")
-            return GraphBatches(self.binding, self.split.train, options.batch_graphs, self.seed, self.ranks)
-        if self.binding.chunk_rows or self.ranks.count > 1:
-            return Batches(self.binding, options.batch_nodes, self.seed, self.ranks)
-        return None
 
     def _check_memory(self) -> float:
         train_share = float(self.split.train.float().mean())

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from unimask.data import DataOptions, load
+from unimask.data.sorting import in_id_order
 from unimask.data.tables import text, workbooks
 from unimask.errors import InputError
 
@@ -23,7 +24,7 @@ def frame(table):
 
 @pytest.fixture
 def expected(tables):
-    return tables(TABLES["nodes"], TABLES["edges"]).in_id_order()
+    return in_id_order(tables(TABLES["nodes"], TABLES["edges"]))
 
 
 @pytest.fixture

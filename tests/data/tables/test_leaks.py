@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from unimask.data import DataOptions, load, split
+from unimask.data.sorting import in_id_order
 from unimask.errors import InputError
 
 RANDOM = np.random.default_rng(1)
@@ -84,7 +85,7 @@ def test_chance_and_rare_values_are_no_leak(tables):
 @pytest.mark.parametrize("form", [None, {"folds": 4}])
 def test_held_out_labels_change_no_feature(tables, seed, form):
     ids = {"id": np.random.default_rng(0).permutation(ROWS)}
-    in_order = tables(ids | {"label": LABELS}).in_id_order()
+    in_order = in_id_order(tables(ids | {"label": LABELS}))
     train = in_order.in_given_order(split(in_order, DataOptions(split=form), seed).train).numpy()
     nodes = ids | {"copy": CODES, "only_held_out": np.where(train, CODES[::-1], CODES), "size": NOISE}
     graph = tables(nodes | {"label": LABELS}, seeds=[seed], split=form)

@@ -14,6 +14,7 @@ from unimask.data.links.kinds import find_kinds
 from unimask.data.links.negatives import pair_keys
 from unimask.data.options import DataOptions
 from unimask.data.ordering import edge_order
+from unimask.data.sorting import in_id_order
 from unimask.data.split_forms import ByTime
 from unimask.data.split_ranks import time_ranks
 from unimask.data.splits import PARTS, supplied
@@ -108,7 +109,7 @@ def _without_labels(graph: Graph) -> Graph:
 def _with_nodes_in_id_order(edges: Edges) -> Edges:
     graph = edges.graph
     bare = replace(graph, edge_index=graph.edge_index[:, :0], edge_attr=None, edge_weight=None, rows=None)
-    nodes = bare.in_id_order()
+    nodes = in_id_order(bare)
     if nodes.rows is None:
         return edges
     row = nodes.rows.argsort()

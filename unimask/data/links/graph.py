@@ -121,10 +121,6 @@ class LinkGraph(Graph):
         sets = min(SETS_OF_NEGATIVES, len(found.edges))
         return found._replace(negatives=free.draw(sets * self.negatives, random).reshape(sets, -1, 2))
 
-    def in_id_order(self) -> "LinkGraph":
-        """It was built in the order that `data.node_order` asks for."""
-        return self
-
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(super().fingerprint.encode())

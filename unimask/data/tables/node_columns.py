@@ -9,6 +9,7 @@ import numpy as np
 from unimask.data.arrays import from_arrays
 from unimask.data.graph import has_label
 from unimask.data.options import DataOptions
+from unimask.data.sorting import in_id_order
 from unimask.data.split_forms import ByTime, SplitForm
 from unimask.data.splits import split
 from unimask.data.tables.columns import Cells, infer_kind, read_columns
@@ -143,7 +144,7 @@ class NodeColumns:
             columns=graph_columns(self.visible, self.options),
         )
         if self.options.node_order == "id":  # as `load` will, before any split is drawn
-            graph = graph.in_id_order()
+            graph = in_id_order(graph)
         rows = np.arange(graph.nodes) if graph.rows is None else graph.rows.numpy()
         trains = (rows[split(graph, self.options, seed).train.numpy()] for seed in seeds)
         return list({train.tobytes(): train for train in trains}.values())
