@@ -42,7 +42,7 @@ def announce(trainer: Trainer) -> None:
 
 
 def _say_if_accuracy_misleads(trainer: Trainer) -> None:
-    graph = trainer.binding.graph
+    graph = trainer.graph
     if graph.metric != "accuracy" or trainer.config.data.metric or graph.label_type != "class":
         return
     counts = graph.y[trainer.split.train].bincount()
