@@ -26,6 +26,7 @@ _METIS_ENTRIES = 8_000_000  # the most that a partitioner gets at once
 _METHOD = 2  # part of the name on disk: raise it when `_cut` changes
 
 _forced: ContextVar[str | None] = ContextVar("partitioner", default=None)
+_keeps: ContextVar[bool] = ContextVar("keeps parts on disk", default=True)
 
 
 def partitioner() -> str:
@@ -45,12 +46,22 @@ def using(name: str) -> Iterator[None]:
         _forced.reset(token)
 
 
+@contextmanager
+def keeping_nothing() -> Iterator[None]:
+    """For a graph that will not be seen again, whose parts would only fill the disk."""
+    token = _keeps.set(False)
+    try:
+        yield
+    finally:
+        _keeps.reset(token)
+
+
 def cut_into_parts(links: csr_array, count: int) -> np.ndarray:
     """[nodes], int32: the part of each node of a symmetric adjacency. Large graphs' parts are kept on disk."""
     name = partitioner()
     if name == BISECTION and not _has_pymetis():
         _say_that_metis_is_missing()
-    if links.nnz < _KEEP_ON_DISK:
+    if links.nnz < _KEEP_ON_DISK or not _keeps.get():
         return _cut(links, count)
     digest = hashlib.sha256(links.indptr.data)
     digest.update(links.indices.data)
