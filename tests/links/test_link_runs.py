@@ -13,6 +13,7 @@ from tests.links.graphs import as_set, communities, frame, purchases, run, same_
 from tests.small import SHAPE
 from unimask.cli import app
 from unimask.errors import InputError
+from unimask.masks import partitions
 from unimask.training import folder, link_predictions
 from unimask.training.link_batches import LinkBatches
 from unimask.training.ranks import Ranks
@@ -61,6 +62,13 @@ def test_a_step_hides_the_links_that_it_scores_and_draws_fresh_negatives(setting
     by_rank = [[batch.structure.pairs[batch.own] for batch in share.of_epoch(1)] for share in shares]
     assert len(by_rank[0]) == len(by_rank[1])
     assert sorted(map(tuple, np.concatenate(by_rank[0] + by_rank[1]).tolist())) == sorted(training)
+
+
+def test_the_parts_of_a_step_are_not_kept_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("UNIMASK_CACHE", str(tmp_path))
+    monkeypatch.setattr(partitions, "_KEEP_ON_DISK", 0)
+    run(frame(PAIRS), "m3dphormer", DERIVED | {"train.epochs": 1})
+    assert len(list(tmp_path.glob("partitions/*"))) == 1
 
 
 @pytest.mark.parametrize("config", ["ncn", "gcn"])

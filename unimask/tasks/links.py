@@ -1,6 +1,7 @@
 """Whether two nodes are linked: the task, a network that is bound to a graph's training links, and its model."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,16 @@ class LinkBinding(Binding):
         shown[hidden] = False
         with partitions.using(self.builder.partitioner):
             builder = Builder(self.builder.algebra, self.links.with_links(shown).attributed, seed=self.seed)
+        with partitions.keeping_nothing():
+            for name in self._needed_sets:
+                builder.members(name)
         return Structure(builder, self.device, self.structure.dtype)
+
+    @cached_property
+    def _needed_sets(self) -> list[str]:
+        experts = self.architecture.model.link.experts.values()
+        of_decoder = [mask for expert in experts for mask in expert.masks]
+        return list(self.builder.algebra.sets(*self.architecture.expressions(), *of_decoder))
 
     def features_of(self, structure: Structure) -> Features:
         graph = structure.builder.graph

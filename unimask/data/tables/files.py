@@ -62,7 +62,8 @@ def find_table(folder: Path | None, table: str, given: str | None) -> Path:
     found = _candidates(folder, table, given)
     if len(found) != 1:
         held = " and ".join(path.name for path in found) or f"no {table}.csv (or .tsv, .csv.gz, .xlsx or .parquet)"
-        raise InputError(f"{folder}: holds {held}. Keep one such file, or name it in data.{table}.")
+        links = " To predict links from the edges alone, set data.task=link." if table == "nodes" and not found else ""
+        raise InputError(f"{folder}: holds {held}. Keep one such file, or name it in data.{table}.{links}")
     return found[0]
 
 
