@@ -12,7 +12,6 @@ import torch
 import unimask
 from unimask import data
 from unimask.engine import backends
-from unimask.masks import partition
 
 GPU = torch.cuda.is_available()
 DEVICE = "cuda" if GPU else "cpu"
@@ -119,7 +118,7 @@ def epoch_table(loaded, model, budget):
     ratios = []
     for name, graph in loaded.items():
         parts = {"arxiv": 2048, "ring": 2}.get(name, 128)
-        part = torch.from_numpy(partition(data.load(graph), parts)).long()
+        part = torch.from_numpy(data.load(graph).topology.partition(parts)).long()
         ours, small = with_peak(our_epoch, graph, parts, model, budget)
         eager, large = with_peak(plain_epoch, graph, part, model, budget, False)
         compiled = plain_epoch(graph, part, model, budget, True)

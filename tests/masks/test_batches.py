@@ -22,6 +22,7 @@ EXAMPLES = int(os.environ.get("EXAMPLES", 100))
 NODES = {
     "cluster": {"by": "metis", "count": 3},
     "grown": {"by": "metis", "count": 2, "halo": 1},
+    "copy": {"by": "copies", "of": "grown"},
     "town": {"by": "column", "name": "town"},
     "token": {"by": "learned", "count": 2},
     "hop": {"by": "hops", "count": 2},
@@ -42,6 +43,7 @@ LEAVES = [
     *(f"{function}({name})" for function in ("target", "source") for name in ("edge", "drawn")),
     *(f"{function}({name})" for function in ("M_c4", "outside") for name in WITH_MEMBERS),
     "thinned(M_g2)",
+    "inside(copy, grown)",
 ]
 leaves = st.one_of(
     st.sampled_from(AMONG_REAL),

@@ -104,7 +104,7 @@ def _from_joined(
 
     candidates = [key for key in given if key in renamed or (key in keys.unread and not is_hidden(key))]
     per_graph = _columns(given, candidates, len(sizes))
-    per_node = _columns(given, [key for key in candidates if key not in per_graph], nodes)
+    per_node = _columns(given, candidates, nodes)  # the same ones, if each graph is one node
     ids = one_per_row(given.get("ids", given.get("id")), union.count(level))
     fields: dict[str, Any] = {
         "given_ids": None if ids is None else [str(name) for name in ids],
