@@ -88,7 +88,15 @@ def test_a_directed_model_learns_which_way_edges_run():
     assert not as_set(result.predict(top=3)[["source", "target"]].astype(int)) & as_set(pairs)
 
 
-def test_users_are_offered_new_items_of_their_taste():
+def shortlisting(monkeypatch):
+    """As on a large graph: short lists, and several blocks."""
+    for name in "EVERY_PAIR_UP_TO", "FEWEST_SHORTLISTED", "SHORTLISTED_IN_ALL":
+        monkeypatch.setattr(link_predictions, name, 0)
+    monkeypatch.setattr(link_predictions, "BLOCK_CELLS", 2000)
+
+
+def test_users_are_offered_new_items_of_their_taste(monkeypatch):
+    shortlisting(monkeypatch)
     settings = {"train.epochs": 40, "model.dropout": 0, "data.metric": "roc_auc"}
     offers = run(purchases(), settings=settings).predict(top=2)[["source", "target"]].astype(int)
     assert offers.source.value_counts().to_dict() == dict.fromkeys(range(80), 2)
@@ -149,9 +157,7 @@ def test_suggestions_are_the_best_new_pairs_and_a_shortlist_finds_most(friends, 
     assert top.score.tolist() == pytest.approx(friends.predict(pairs=top).score.tolist(), abs=1e-5)
     assert top.groupby("source").score.is_monotonic_decreasing.all()
 
-    for name in "EVERY_PAIR_UP_TO", "FEWEST_SHORTLISTED", "SHORTLISTED_IN_ALL":
-        monkeypatch.setattr(link_predictions, name, 0)
-    monkeypatch.setattr(link_predictions, "BLOCK_CELLS", 5000)
+    shortlisting(monkeypatch)
     shortlisted = as_set(friends.predict(top=3)[["source", "target"]])
     assert len(shortlisted) == 360 and shortlisted <= set(new)
     assert len(shortlisted & as_set(top[["source", "target"]])) > 0.7 * 360  # by chance, a fifth
