@@ -7,14 +7,18 @@ python benchmarks/molecules.py scale [--molecules 1000000]            generated 
 import argparse
 import os
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import graphs
+import numpy as np
 import plain_molecules
 import preparing
 
 import unimask
+from unimask.training.loop import Trainer
 
 
 def ours(name, source, settings):
@@ -22,6 +26,23 @@ def ours(name, source, settings):
     constant = {"warmup": 0, "schedule": "constant", "patience": None, "baselines": False}
     curves = unimask.run(name, source, overrides={"train": constant} | settings, device="cpu").curves
     return list(zip(curves["seconds"], curves["val"], strict=True)), graphs.peak_megabytes()
+
+
+def one_epoch(source, settings):
+    """The CPU seconds from the first batch to the end of validation, and the peak memory of the whole run."""
+    trainer_step = Trainer.step
+    seconds = []
+
+    def timed(trainer, lr):
+        trainer.binding.take(np.arange(1))  # which prepares the encodings
+        start = time.process_time()
+        result = trainer_step(trainer, lr)
+        seconds.append(time.process_time() - start)
+        return result
+
+    with patch.object(Trainer, "step", timed):
+        _, megabytes = ours("gin_plus", source, settings | {"train.epochs": 1})
+    return seconds[0], megabytes
 
 
 def zinc(options):
@@ -35,15 +56,15 @@ def zinc(options):
 
 
 def scale(options):
-    graphs.header("Molecules", "Epoch, s", "Peak, MB")
+    graphs.header("Molecules", "Epoch, CPU s", "Peak, MB")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(options.folder or scratch)
         folder.mkdir(parents=True, exist_ok=True)
         os.environ["UNIMASK_CACHE"] = str(folder / "cache")
-        settings = {"train.epochs": 1, "train.batch_graphs": options.batch, "model.layers": options.layers}
+        settings = {"train.batch_graphs": options.batch, "model.layers": options.layers}
         for count in options.molecules // 10, options.molecules:
-            curves, megabytes = graphs.in_new_process(ours, "gin_plus", preparing.generated(folder, count), settings)
-            graphs.row(f"{count:,}", f"{curves[0][0]:.1f}", f"{megabytes:,.0f}")
+            seconds, megabytes = graphs.in_new_process(one_epoch, preparing.generated(folder, count), settings)
+            graphs.row(f"{count:,}", f"{seconds:.1f}", f"{megabytes:,.0f}")
 
 
 def main():
