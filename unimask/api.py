@@ -64,7 +64,7 @@ def run(
     ranks = Ranks.launched()
     seeds = seed_range(seed, runs)
     loaded = load_config(config, data, overrides)
-    Task.named(loaded.config.data.task)  # before the data is read, which for another task may fail less plainly
+    Task.named(loaded.config.data.task)  # a mistyped name should not wait for the data to load
     backend = loaded.config.engine.backend
     device = pick_device(ranks.own(pick_device(device, backend)), backend)
     with ExitStack() as stack:

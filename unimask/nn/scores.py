@@ -125,40 +125,32 @@ class LinearAttention(Score, by="kernel"):
         return x * squares.clamp(min=1e-24).rsqrt()[:, None, None]
 
 
-class Mean(Score, by="mean"):
-    """1 / d_u: the mean of what a node reads."""
+class FixedWeights(Score):
+    """A score whose weights come from the mask and its edges, with no softmax and no heads."""
 
     normalise = "none"
     has_heads = False
     has_logits = False
     weighs_edges = True
     sums_factor = True
+
+
+class Mean(FixedWeights, by="mean"):
+    """1 / d_u: the mean of what a node reads."""
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
         return Scored(activation=Activation.ONE, row_weight=1 / readers.degree)
 
 
-class Sum(Score, by="sum"):
+class Sum(FixedWeights, by="sum"):
     """1: the sum of what a node reads."""
-
-    normalise = "none"
-    has_heads = False
-    has_logits = False
-    weighs_edges = True
-    sums_factor = True
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
         return Scored(activation=Activation.ONE)
 
 
-class Degree(Score, by="degree"):
+class Degree(FixedWeights, by="degree"):
     """1 / sqrt(d_u d_v), from the mask's row and column counts."""
-
-    normalise = "none"
-    has_heads = False
-    has_logits = False
-    weighs_edges = True
-    sums_factor = True
 
     def score(self, w: Weights, readers: Side, read: Side) -> Scored:
         return Scored(activation=Activation.ONE, row_weight=readers.degree.rsqrt(), prior=read.degree.rsqrt())
